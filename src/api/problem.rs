@@ -1,0 +1,165 @@
+//! Every error is rendered here, as an RFC 9457 problem.
+
+use actix_web::http::{StatusCode, header};
+use actix_web::{HttpResponse, ResponseError};
+use serde::Serialize;
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::middleware::CURRENT_REQUEST_ID;
+use crate::model::account::ResourceKind;
+use crate::model::fault::Fault;
+use crate::service::{Conflict, Error};
+
+pub type ApiResult<T = HttpResponse> = Result<T, ApiError>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ApiError {
+    #[error(transparent)]
+    Service(#[from] Error),
+    #[error("{0}")]
+    BadRequest(String),
+    #[error("the body is larger than {0} bytes")]
+    TooLarge(usize),
+    #[error("there is nothing at this path; /docs lists what there is")]
+    NoRoute,
+    /// With the methods that the path has.
+    #[error("this path takes only {0}")]
+    WrongMethod(String),
+}
+
+/// What kind of problem it is. Codes are stable, unlike the wording.
+#[derive(Debug, Clone, Copy, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum ProblemCode {
+    BadRequest,
+    Unauthenticated,
+    InvalidToken,
+    InvalidCredentials,
+    Forbidden,
+    NotFound,
+    MethodNotAllowed,
+    NameTaken,
+    InUse,
+    RunInProgress,
+    RunFinished,
+    LastAdmin,
+    WrongStatus,
+    PreconditionFailed,
+    BodyTooLarge,
+    ValidationFailed,
+    ConnectionFailed,
+    TooManyRequests,
+    InternalError,
+    Unavailable,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Problem {
+    #[serde(rename = "type")]
+    #[schema(example = "about:blank")]
+    kind: &'static str,
+    #[schema(example = "Unprocessable Entity")]
+    title: &'static str,
+    #[schema(example = 422)]
+    status: u16,
+    code: ProblemCode,
+    detail: String,
+    /// The same as the `X-Request-Id` header and the id in the service's log.
+    request_id: String,
+    /// With `validation_failed`, every fault.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    errors: Vec<Fault>,
+    /// With `in_use`, what uses it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    used_by: Vec<ResourceLink>,
+    /// With `run_in_progress`, the run in the way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    run_id: Option<Uuid>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ResourceLink {
+    #[serde(rename = "type")]
+    kind: ResourceKind,
+    id: Uuid,
+    name: String,
+}
+
+impl ApiError {
+    fn class(&self) -> (StatusCode, ProblemCode) {
+        use {ProblemCode as Code, StatusCode as Status};
+        let error = match self {
+            Self::BadRequest(_) => return (Status::BAD_REQUEST, Code::BadRequest),
+            Self::TooLarge(_) => return (Status::PAYLOAD_TOO_LARGE, Code::BodyTooLarge),
+            Self::NoRoute => return (Status::NOT_FOUND, Code::NotFound),
+            Self::WrongMethod(_) => return (Status::METHOD_NOT_ALLOWED, Code::MethodNotAllowed),
+            Self::Service(error) => error,
+        };
+        match error {
+            Error::NoToken => (Status::UNAUTHORIZED, Code::Unauthenticated),
+            Error::InvalidToken => (Status::UNAUTHORIZED, Code::InvalidToken),
+            Error::WrongCredentials => (Status::UNAUTHORIZED, Code::InvalidCredentials),
+            Error::Forbidden(_) => (Status::FORBIDDEN, Code::Forbidden),
+            Error::NotFound { .. } => (Status::NOT_FOUND, Code::NotFound),
+            Error::Conflict(Conflict::NameTaken { .. }) => (Status::CONFLICT, Code::NameTaken),
+            Error::Conflict(Conflict::InUse(_)) => (Status::CONFLICT, Code::InUse),
+            Error::Conflict(Conflict::RunInProgress(_)) => (Status::CONFLICT, Code::RunInProgress),
+            Error::Conflict(Conflict::RunFinished) => (Status::CONFLICT, Code::RunFinished),
+            Error::Conflict(Conflict::LastAdmin) => (Status::CONFLICT, Code::LastAdmin),
+            Error::Conflict(Conflict::WrongStatus(_)) => (Status::CONFLICT, Code::WrongStatus),
+            Error::PreconditionFailed => (Status::PRECONDITION_FAILED, Code::PreconditionFailed),
+            Error::Invalid(_) => (Status::UNPROCESSABLE_ENTITY, Code::ValidationFailed),
+            Error::Connection(_) => (Status::FAILED_DEPENDENCY, Code::ConnectionFailed),
+            Error::Throttled { .. } => (Status::TOO_MANY_REQUESTS, Code::TooManyRequests),
+            Error::Internal(_) => (Status::INTERNAL_SERVER_ERROR, Code::InternalError),
+            Error::Unavailable(_) => (Status::SERVICE_UNAVAILABLE, Code::Unavailable),
+        }
+    }
+}
+
+impl ResponseError for ApiError {
+    fn status_code(&self) -> StatusCode {
+        self.class().0
+    }
+
+    fn error_response(&self) -> HttpResponse {
+        let (status, code) = self.class();
+        let mut response = HttpResponse::build(status);
+        let mut problem = Problem {
+            kind: "about:blank",
+            title: status.canonical_reason().unwrap_or_default(),
+            status: status.as_u16(),
+            code,
+            detail: self.to_string(),
+            request_id: CURRENT_REQUEST_ID.try_get().unwrap_or_default(),
+            errors: Vec::new(),
+            used_by: Vec::new(),
+            run_id: None,
+        };
+        match self {
+            Self::Service(Error::Invalid(faults)) => problem.errors = faults.clone(),
+            Self::Service(Error::Conflict(Conflict::RunInProgress(run))) => problem.run_id = Some(*run),
+            Self::Service(Error::Conflict(Conflict::InUse(users))) => {
+                let link = |(id, name): &(Uuid, String)| ResourceLink {
+                    kind: ResourceKind::Pipeline,
+                    id: *id,
+                    name: name.clone(),
+                };
+                problem.used_by = users.iter().map(link).collect();
+            }
+            Self::Service(Error::Internal(cause)) => {
+                tracing::error!(cause, "the request failed");
+                problem.detail =
+                    "something went wrong on our side; the service's log has it under the request id".into();
+            }
+            Self::Service(Error::Throttled { seconds, .. }) => {
+                _ = response.insert_header((header::RETRY_AFTER, *seconds))
+            }
+            Self::WrongMethod(allowed) => _ = response.insert_header((header::ALLOW, allowed.as_str())),
+            _ if status == StatusCode::UNAUTHORIZED => _ = response.insert_header((header::WWW_AUTHENTICATE, "Bearer")),
+            _ => {}
+        }
+        response.content_type("application/problem+json").json(problem)
+    }
+}

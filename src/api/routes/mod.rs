@@ -1,0 +1,59 @@
+//! One file for each resource. A route and its entry in the contract are registered in one step.
+
+mod api_keys;
+mod audit;
+mod auth;
+mod connections;
+mod members;
+mod pipelines;
+mod runs;
+mod status;
+mod versions;
+mod workspaces;
+
+use actix_web::dev::ResourceDef;
+use actix_web::{HttpRequest, Responder, web};
+use utoipa_actix_web::service_config::ServiceConfig;
+
+use super::contract;
+use super::problem::{ApiError, ApiResult};
+
+/// What every route file uses.
+mod prelude {
+    pub use actix_web::{delete, get, patch, post, put};
+    pub use utoipa_actix_web::service_config::ServiceConfig;
+
+    pub use crate::api::extract::{Api, Body, Draft, Key, List};
+    pub use crate::api::problem::ApiResult;
+    pub(in crate::api) use crate::api::reply;
+    pub use crate::model::list::{ListQuery, NameSort, NewestFirst, NoFilter, Page};
+    pub use crate::service::{Admin, Caller, Integrator, Operator, Precondition, Viewer};
+}
+
+pub fn register(config: &mut ServiceConfig<'_>) {
+    let resources = [
+        status::register,
+        auth::register,
+        workspaces::register,
+        members::register,
+        api_keys::register,
+        audit::register,
+        connections::register,
+        pipelines::register,
+        versions::register,
+        runs::register,
+    ];
+    resources.iter().for_each(|register| register(config));
+}
+
+pub async fn docs_index() -> impl Responder {
+    web::Redirect::to("docs/")
+}
+
+pub async fn unknown(request: HttpRequest) -> ApiResult {
+    let paths = contract::document()["paths"].as_object().into_iter().flatten();
+    let matching = paths.filter(|(pattern, _)| ResourceDef::new(pattern.as_str()).is_match(request.path()));
+    let methods: Vec<_> =
+        matching.filter_map(|(_, item)| item.as_object()).flatten().map(|(method, _)| method.to_uppercase()).collect();
+    Err(if methods.is_empty() { ApiError::NoRoute } else { ApiError::WrongMethod(methods.join(", ")) })
+}

@@ -1,0 +1,200 @@
+//! Moves staged rows into tables that are already there.
+
+use super::load::Draft;
+use super::pool::{Conn, number};
+use super::publish::Step;
+use super::{SQL, literal};
+use crate::connectors::sql::{KEYS_COLLIDE, ORDER_COLUMN, TYPE_CHANGED, join};
+use crate::engine::destination::{Action, MergeKey, TablePlan};
+use crate::engine::{Error, Result};
+use crate::model::table::{Column, Dependent, KeyAction};
+
+/// Scanning a table of this size again and again costs less than indexing it.
+const SMALL_TABLE_BYTES: u64 = 128 << 10;
+
+pub fn order_column(plan: &TablePlan) -> String {
+    if plan.repeats_keys() { format!(", {ORDER_COLUMN} bigint GENERATED ALWAYS AS IDENTITY") } else { String::new() }
+}
+
+/// Its columns have the destination's own types, so that nothing is converted on the way from here to there.
+pub fn staging_table(draft: &Draft<'_>) -> String {
+    let plan = draft.plan();
+    let columns = join(&plan.columns, ", ", |column| {
+        let target = &column.target;
+        let required = if target.nullable && !plan.is_key(&target.name) { "" } else { " NOT NULL" };
+        let declared = if column.read_back { "text".to_owned() } else { collated_type(target) };
+        format!("{} {declared}{required}", SQL.name(&target.name))
+    });
+    // An unlogged table costs a file sync to make, which a small one does not earn back.
+    let unlogged = if draft.in_place { "" } else { "UNLOGGED " };
+    format!("CREATE {unlogged}TABLE {} ({columns}{})", draft.sql(), order_column(plan))
+}
+
+fn collated_type(column: &Column) -> String {
+    let collation = column.collation.as_ref().map(|collation| format!(" COLLATE {collation}")).unwrap_or_default();
+    format!("{}{collation}", column.native.declared)
+}
+
+/// Checks the staged rows and keeps the last one for each key. Returns how many were dropped.
+pub async fn refine(conn: &Conn, draft: &Draft<'_>) -> Result<u64> {
+    let (plan, table) = (draft.plan(), draft.sql());
+    let unparsed: Vec<_> = plan.columns.iter().filter(|column| column.read_back).map(|column| &column.target).collect();
+    for target in unparsed {
+        let (name, declared) = (SQL.name(&target.name), &target.native.declared);
+        let check = format!(
+            "SELECT FROM {table} WHERE {name} IS NOT NULL AND format('%s', {name}::{declared}) <> {name} COLLATE \"C\" LIMIT 1;
+             ALTER TABLE {table} ALTER {name} TYPE {} USING {name}::{declared}",
+            collated_type(target)
+        );
+        if !conn.rows(&check).await.map_err(|error| Error::in_column(&target.name, error))?.is_empty() {
+            return Err(Error::in_column(&target.name, format!("a value does not read back the same as {declared}")));
+        }
+    }
+    let Some(key) = &plan.key else { return Ok(0) };
+    let dropped = if key.repeats { keep_last(conn, draft, key).await? } else { 0 };
+    if !plan.creates() && key.columns.iter().any(|name| compares_loosely(plan, name)) {
+        let sql = format!("SELECT FROM {table} GROUP BY {} HAVING count(*) > 1 LIMIT 1", SQL.names(&key.columns));
+        if !conn.rows(&sql).await?.is_empty() {
+            return Err(Error::refused(KEYS_COLLIDE));
+        }
+    }
+    if !plan.creates() {
+        conn.batch_execute(&format!("ANALYZE {table} ({})", SQL.names(&key.columns))).await?;
+    }
+    Ok(dropped)
+}
+
+fn compares_loosely(plan: &TablePlan, name: &str) -> bool {
+    plan.table.column(name).is_some_and(|column| column.collation.is_some() || column.native.shape == "citext")
+}
+
+async fn keep_last(conn: &Conn, draft: &Draft<'_>, key: &MergeKey) -> Result<u64> {
+    let (plan, table) = (draft.plan(), draft.sql());
+    let exact = join(&key.columns, ", ", |name| match compares_loosely(plan, name) {
+        true => format!("{}::text COLLATE \"C\"", SQL.name(name)),
+        false => SQL.name(name),
+    });
+    let newest = key.newer_by.as_ref().map(|name| format!("{} DESC NULLS LAST, ", SQL.name(name))).unwrap_or_default();
+    let delete = format!(
+        "DELETE FROM {table} WHERE {ORDER_COLUMN} IN (SELECT {ORDER_COLUMN} FROM (
+             SELECT {ORDER_COLUMN}, row_number() OVER (PARTITION BY {exact} ORDER BY {newest}{ORDER_COLUMN} DESC) AS place
+             FROM {table}) ranked WHERE place > 1)"
+    );
+    let dropped = conn.execute(&delete, &[]).await?;
+    conn.batch_execute(&format!("ALTER TABLE {table} DROP COLUMN {ORDER_COLUMN}")).await?;
+    Ok(dropped)
+}
+
+/// Applies every table in one statement, so that foreign keys, cycles included, are checked only at its end.
+/// Returns the rows written to each.
+pub async fn apply(conn: &Conn, drafts: &[Draft<'_>]) -> Result<Vec<u64>> {
+    for draft in drafts {
+        lock(conn, draft).await?;
+    }
+    let (mut parts, mut owners) = (Vec::new(), Vec::new());
+    for draft in drafts.iter().filter(|draft| draft.plan().action == Action::Truncate) {
+        parts.push(format!("DELETE FROM {} RETURNING 1", SQL.table(&draft.plan().table.name)));
+        owners.push(None);
+    }
+    // A key with an action fires at the end of the statement, and would hit the new rows too.
+    if drafts.iter().any(|draft| draft.plan().action == Action::Truncate && has_acting_child(draft.plan())) {
+        conn.batch_execute(&together(&parts)).await?;
+        (parts, owners) = (Vec::new(), Vec::new());
+    }
+    for (index, draft) in drafts.iter().enumerate() {
+        for part in changes(draft) {
+            parts.push(part);
+            owners.push(Some(index));
+        }
+    }
+    let mut written = vec![0; drafts.len()];
+    for (row, owner) in conn.rows(&together(&parts)).await?.iter().zip(owners) {
+        if let Some(index) = owner {
+            written[index] += number(row, 0);
+        }
+    }
+    Ok(written)
+}
+
+fn has_acting_child(plan: &TablePlan) -> bool {
+    let acts = |dependent: &Dependent| matches!(dependent, Dependent::Child { on_delete, .. } if *on_delete != KeyAction::NoAction);
+    plan.table.dependents.iter().any(acts)
+}
+
+/// The parts run in order, since each is counted before the next is looked at.
+fn together(parts: &[String]) -> String {
+    let named = join(parts.iter().enumerate(), ", ", |(place, part)| format!("_acequia_{place} AS ({part})"));
+    let counts = join(0..parts.len(), ", ", |place| format!("(SELECT count(*) FROM _acequia_{place})"));
+    format!("WITH {named} SELECT unnest(ARRAY[{counts}])")
+}
+
+/// Keeps other writers out where their rows would be missed. Readers are not held up.
+async fn lock(conn: &Conn, draft: &Draft<'_>) -> Result<()> {
+    let table = SQL.table(&draft.plan().table.name);
+    let mode = if draft.plan().action == Action::Append { "ROW EXCLUSIVE" } else { "SHARE ROW EXCLUSIVE" };
+    let sql = format!(
+        "LOCK TABLE {table} IN {mode} MODE;
+         SELECT t.attname FROM pg_attribute s JOIN pg_attribute t USING (attname)
+         WHERE s.attrelid = {}::regclass AND t.attrelid = {}::regclass AND s.attnum > 0 AND NOT s.attisdropped
+           AND (s.atttypid, s.atttypmod) <> (t.atttypid, t.atttypmod)",
+        literal(&draft.sql()),
+        literal(&table)
+    );
+    match conn.texts(&sql).await?.first() {
+        Some(column) => Err(Error::in_column(column, TYPE_CHANGED)),
+        None => Ok(()),
+    }
+}
+
+fn changes(draft: &Draft<'_>) -> Vec<String> {
+    let (plan, stage) = (draft.plan(), draft.sql());
+    let (table, columns) = (SQL.table(&plan.table.name), SQL.names(plan.column_names()));
+    let insert = format!("INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE SELECT {columns} FROM {stage} s");
+    let Some(key) = &plan.key else { return vec![format!("{insert} RETURNING 1")] };
+
+    let matched = SQL.equal("d", "s", &key.columns);
+    let others = plan.column_names().filter(|name| !plan.is_key(name));
+    let assignments = join(others, ", ", |name| format!("{0} = s.{0}", SQL.name(name)));
+    let not_older = key.newer_by.as_ref().map(|name| format!(" AND (d.{0} IS NULL OR s.{0} >= d.{0})", SQL.name(name)));
+    let mut parts = vec![match assignments.is_empty() {
+        true => format!("SELECT FROM {table} d JOIN {stage} s ON {matched}"),
+        false => format!(
+            "UPDATE {table} d SET {assignments} FROM {stage} s WHERE {matched}{} RETURNING 1",
+            not_older.unwrap_or_default()
+        ),
+    }];
+    if plan.action == Action::Merge {
+        parts.push(format!("{insert} WHERE NOT EXISTS (SELECT FROM {table} d WHERE {matched}) RETURNING 1"));
+    }
+    parts
+}
+
+/// Moves the table's sequences past the loaded ids, and never back.
+pub fn advance_sequences(draft: &Draft<'_>) -> Vec<Step> {
+    let step = |target: &Column| {
+        let (sequence, name) = (target.auto_id.as_ref()?.counter.as_ref()?, SQL.name(&target.name));
+        let statement = format!(
+            "SELECT setval({0}, id::bigint) FROM (SELECT max({name})::numeric AS id FROM {1}) loaded, {sequence}, pg_sequence
+             WHERE seqrelid = {0}::regclass AND id >= last_value AND id <= seqmax",
+            literal(sequence),
+            draft.sql()
+        );
+        Some(Step::optional(statement, format!("the position of the sequence {sequence}")))
+    };
+    draft.plan().columns.iter().filter_map(|column| step(&column.target)).collect()
+}
+
+/// The foreign keys of a draft for which emptying the parent would scan the whole child once for each row.
+pub fn unindexed_keys<'a>(draft: &'a Draft<'_>, drafts: &'a [Draft<'_>]) -> impl Iterator<Item = &'a [String]> {
+    let table = &draft.plan().table;
+    let emptied = |key: &&crate::model::table::ForeignKey| {
+        drafts.iter().any(|other| other.plan().action == Action::Truncate && other.plan().table.name == key.parent)
+    };
+    let indexed = |columns: &[String]| {
+        table
+            .all_indexes()
+            .any(|index| index.plain && index.columns.first().is_some_and(|first| columns.contains(&first.name)))
+    };
+    let keys = table.foreign_keys.iter().filter(emptied).map(|key| key.columns.as_slice());
+    keys.filter(move |columns| table.access.own && table.bytes > SMALL_TABLE_BYTES && !indexed(columns))
+}

@@ -1,0 +1,74 @@
+use std::error::Error as _;
+
+use tokio_postgres::error::DbError;
+
+use crate::connectors::sql::ORPHAN_HINT;
+use crate::engine::{Error, ErrorKind};
+
+impl From<tokio_postgres::Error> for Error {
+    fn from(error: tokio_postgres::Error) -> Self {
+        if let Some(refusal) = error.as_db_error() {
+            return Self::new(kind(refusal), message(refusal));
+        }
+        let text = error.source().map_or(error.to_string(), |cause| format!("{error}: {cause}"));
+        // The driver tells its kinds of error apart only in their wording.
+        let kind = match error.to_string().as_str() {
+            "error performing TLS handshake" => ErrorKind::Tls,
+            "authentication error" | "invalid configuration" => ErrorKind::SignIn,
+            _ if text.contains("received fatal alert") => ErrorKind::Tls,
+            _ => ErrorKind::Network,
+        };
+        Self::new(kind, text)
+    }
+}
+
+fn kind(error: &DbError) -> ErrorKind {
+    match error.code().code() {
+        "28000" if error.message().contains("no encryption") || error.message().contains("certificate") => {
+            ErrorKind::Tls
+        }
+        "28000" | "28P01" => ErrorKind::SignIn,
+        "3D000" => ErrorKind::Database,
+        "42501" | "25006" => ErrorKind::Privilege,
+        "42883" | "42704" | "42703" | "42P01" | "3F000" | "42804" | "42830" => ErrorKind::Undefined,
+        "55P03" | "40P01" | "40001" | "53300" => ErrorKind::Contention,
+        // Two sessions chose the same name for something that the server makes by itself.
+        "23505" if error.schema() == Some("pg_catalog") => ErrorKind::Contention,
+        "57P01" | "57P02" | "57P03" | "25P03" => ErrorKind::Network,
+        code if code.starts_with("08") => ErrorKind::Network,
+        _ => ErrorKind::Refused,
+    }
+}
+
+/// The server's detail and context quote rows, so only a column's name is taken from them.
+fn message(error: &DbError) -> String {
+    let code = error.code().code();
+    let text = match code {
+        "23503" => format!("{}; {ORPHAN_HINT}", error.message()),
+        "23505" if error.message().starts_with("could not create") => format!("{}: a key repeats", error.message()),
+        "42501" if error.message().contains("row-level security") => {
+            format!("{}; the login needs BYPASSRLS, or some rows would go unseen", error.message())
+        }
+        _ if code.starts_with("22") => without_value(error.message()),
+        _ => error.message().to_owned(),
+    };
+    match error.where_().and_then(copy_column) {
+        Some(column) => format!("column \"{column}\": {text}"),
+        None => text,
+    }
+}
+
+/// A data exception quotes the value that it could not take.
+fn without_value(message: &str) -> String {
+    match (message.find('"'), message.rfind('"')) {
+        (Some(first), Some(last)) => format!("{}(a value){}", &message[..first], &message[last + 1..]),
+        _ => message.to_owned(),
+    }
+}
+
+/// From a context such as `COPY t, line 1, column c: "value"`.
+fn copy_column(context: &str) -> Option<&str> {
+    let (_, line) = context.split_once("COPY ")?.1.split_once(", line ")?;
+    let rest = line.trim_start_matches(|c: char| c.is_ascii_digit()).strip_prefix(", column ")?;
+    rest.split([':', '\n']).next()
+}

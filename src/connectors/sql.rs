@@ -1,0 +1,108 @@
+//! SQL that the engines spell alike, but for their quoting.
+
+use super::user_sql;
+use crate::engine::Result;
+use crate::engine::source::{Origin, ReadRequest};
+use crate::model::table::{Deferral, ForeignKey, Index, KeyAction};
+use crate::model::table_name::TableName;
+
+/// The table in a destination that holds each stream's fence and its latest receipt.
+pub const STATE_TABLE: &str = "_acequia_state";
+/// A staging column that numbers rows in the order of their arrival.
+pub const ORDER_COLUMN: &str = "_acequia_order";
+
+/// One engine's way to write names.
+#[derive(Clone, Copy)]
+pub struct Syntax {
+    pub quote: char,
+    pub lexer: &'static (dyn sqlparser::dialect::Dialect + Sync),
+}
+
+impl Syntax {
+    pub fn name(self, name: &str) -> String {
+        let quote = self.quote;
+        format!("{quote}{}{quote}", name.replace(quote, &format!("{quote}{quote}")))
+    }
+
+    pub fn names<'a>(self, names: impl IntoIterator<Item = &'a String>) -> String {
+        join(names, ", ", |name| self.name(name))
+    }
+
+    pub fn table(self, table: &TableName) -> String {
+        join(table.schema.iter().chain([&table.name]), ".", |part| self.name(part))
+    }
+
+    /// `left.a = right.a AND …`
+    pub fn equal(self, left: &str, right: &str, columns: &[String]) -> String {
+        join(columns, " AND ", |column| format!("{left}.{0} = {right}.{0}", self.name(column)))
+    }
+
+    /// The request's rows with the given select list, narrowed by a condition of our own.
+    pub fn select(self, list: &str, request: &ReadRequest, range: Option<String>) -> Result<String> {
+        let from = match &request.origin {
+            Origin::Table(table, _) => self.table(table),
+            Origin::Query(query) => format!("({}\n) AS q", user_sql::fragment(self.lexer, query)?),
+        };
+        let filter = request.filter.as_deref().map(|filter| user_sql::fragment(self.lexer, filter)).transpose()?;
+        let conditions = join(range.iter().map(String::as_str).chain(filter), " AND ", |part| format!("({part}\n)"));
+        let keyword = if conditions.is_empty() { "" } else { " WHERE " };
+        Ok(format!("SELECT {list} FROM {from}{keyword}{conditions}"))
+    }
+
+    pub fn select_columns(self, request: &ReadRequest, range: Option<String>) -> Result<String> {
+        // SQLite would take a bare quoted name for a string if its column had gone.
+        let owner = if let Origin::Table(table, _) = &request.origin { self.table(table) } else { "q".into() };
+        let list = join(&request.columns, ", ", |column| format!("{owner}.{}", self.name(&column.source.name)));
+        self.select(&list, request, range)
+    }
+
+    /// The key list of a plain index.
+    pub fn index_keys(self, index: &Index) -> String {
+        let keys = join(&index.columns, ", ", |part| {
+            // A constraint's order can't be chosen, and does not change its meaning.
+            let order = if part.descending && index.constraint.is_none() { " DESC" } else { "" };
+            format!("{}{order}", self.name(&part.name))
+        });
+        format!("({keys})")
+    }
+
+    /// `parent` is already quoted.
+    pub fn foreign_key(self, key: &ForeignKey, parent: &str) -> String {
+        let action = |action: KeyAction| action.to_string().replace('_', " ").to_uppercase();
+        format!(
+            "CONSTRAINT {} FOREIGN KEY ({}) REFERENCES {parent} ({}){} ON DELETE {} ON UPDATE {}{}",
+            self.name(&key.name),
+            self.names(&key.columns),
+            self.names(&key.parent_columns),
+            if key.match_full { " MATCH FULL" } else { "" },
+            action(key.on_delete),
+            action(key.on_update),
+            match key.deferral {
+                Deferral::Never => "",
+                Deferral::OnRequest => " DEFERRABLE",
+                Deferral::Initially => " DEFERRABLE INITIALLY DEFERRED",
+            }
+        )
+    }
+}
+
+pub fn join<T>(items: impl IntoIterator<Item = T>, separator: &str, render: impl FnMut(T) -> String) -> String {
+    items.into_iter().map(render).collect::<Vec<_>>().join(separator)
+}
+
+/// The text of a standard string literal at the start of `sql`, and what follows it.
+pub fn leading_literal(sql: &str) -> Option<(String, &str)> {
+    let (mut text, mut rest) = (String::new(), sql.strip_prefix('\'')?);
+    loop {
+        let (inside, after) = rest.split_once('\'')?;
+        text.push_str(inside);
+        let Some(more) = after.strip_prefix('\'') else { return Some((text, after)) };
+        text.push('\'');
+        rest = more;
+    }
+}
+
+pub const KEYS_COLLIDE: &str =
+    "two different keys are equal under the destination's collation, so one row would replace the other";
+pub const ORPHAN_HINT: &str = "copy the missing parent rows too, or create the tables with `content: data_only`";
+pub const TYPE_CHANGED: &str = "its type in the destination changed during the load; run again";

@@ -1,0 +1,183 @@
+//! A database file as the destination of one job.
+//!
+//! Rows are staged in temporary tables. Those take no lock on the file, and vanish with the process.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use async_trait::async_trait;
+use rusqlite::Connection;
+
+use super::catalog::{Schema, UTC_NOW, rows};
+use super::file::{File, Handle};
+use super::types::Affinity;
+use super::writer::{StagedTable, StagingWriter};
+use super::{CAPABILITIES, literal, publish, state, types};
+use crate::engine::catalog::{Capabilities, Catalog};
+use crate::engine::destination::{Claim, Destination, Dialect, Load, Published, Receipt, TablePlan, Writer};
+use crate::engine::value::Cell;
+use crate::engine::{Error, Result};
+use crate::model::table::{CatalogEntry, Column, Table};
+use crate::model::table_name::TableName;
+use crate::model::types::{LogicalType, NativeType};
+
+pub struct Target {
+    file: File,
+    identity: String,
+    handle: Handle,
+    stages: AtomicU32,
+}
+
+impl Target {
+    pub fn new(file: &File) -> Self {
+        Self { file: file.clone(), identity: file.identity(), handle: Handle::writing(file), stages: AtomicU32::new(0) }
+    }
+
+    /// A missing file is an empty database, and looking at it must not create it.
+    async fn look<T: Default + Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        if self.file.exists() { self.handle.call(work).await } else { Ok(T::default()) }
+    }
+}
+
+#[async_trait]
+impl Catalog for Target {
+    fn capabilities(&self) -> &'static Capabilities {
+        &CAPABILITIES
+    }
+
+    fn identity(&self) -> &str {
+        &self.identity
+    }
+
+    async fn tables(&self) -> Result<Vec<CatalogEntry>> {
+        self.look(|conn| Ok(Schema::read(conn)?.entries())).await
+    }
+
+    async fn describe(&self, names: &[TableName]) -> Result<HashMap<TableName, Result<Table>>> {
+        let names = names.to_vec();
+        self.look(move |conn| {
+            let schema = Schema::read(conn)?;
+            let mut dependents = schema.dependents(conn)?;
+            let described = names.into_iter().filter_map(|name| {
+                let dependents = dependents.remove(&name.name.to_ascii_lowercase()).unwrap_or_default();
+                // It keeps the spelling that was asked for, by which its stream is known.
+                let table =
+                    schema.describe(conn, &name)?.map(|table| Table { dependents, name: name.clone(), ..table });
+                Some((name, table))
+            });
+            Ok(described.collect())
+        })
+        .await
+    }
+}
+
+#[async_trait]
+impl Destination for Target {
+    fn default_schema(&self) -> Option<&str> {
+        None
+    }
+
+    async fn taken_names(&self, _schemas: &[String]) -> Result<Vec<TableName>> {
+        let name = |row: &rusqlite::Row<'_>| Ok(TableName { schema: None, name: row.get(0)? });
+        self.look(move |conn| rows(conn, "SELECT name FROM sqlite_schema", [], name)).await
+    }
+
+    fn check(&self, plan: &TablePlan, _state_schema: Option<&str>) -> Result<()> {
+        let newer_by = plan.key.as_ref().and_then(|key| key.newer_by.as_ref());
+        let compared_as_text = plan.columns.iter().find(|column| {
+            Some(&column.target.name) == newer_by
+                && Affinity::of_column(&column.target) == Affinity::Text
+                && matches!(column.target.logical, LogicalType::Decimal(_))
+        });
+        match compared_as_text {
+            Some(column) => Err(Error::in_column(
+                &column.target.name,
+                "SQLite keeps decimals as text, so `newer_by` can't order them",
+            )),
+            None => Ok(()),
+        }
+    }
+
+    async fn claim(&self, claim: &Claim, streams: &[String]) -> Result<HashMap<String, Receipt>> {
+        let (claim, streams) = (claim.clone(), streams.to_vec());
+        let only_looking = streams.is_empty();
+        let work = move |conn: &mut Connection| state::claim(conn, &claim, &streams);
+        if only_looking { self.look(work).await } else { self.handle.call(work).await }
+    }
+
+    async fn begin(&self, claim: &Claim, plans: Vec<TablePlan>) -> Result<Arc<dyn Load>> {
+        let stage = |plan| Arc::new(StagedTable::new(plan, self.stages.fetch_add(1, Ordering::Relaxed)));
+        let tables: Vec<_> = plans.into_iter().map(stage).collect();
+        let statements: Vec<_> = tables.iter().map(|table| table.create_statement()).collect();
+        self.handle.call(move |conn| Ok(conn.execute_batch(&statements.join(";"))?)).await?;
+        Ok(Arc::new(FileLoad { handle: self.handle.clone(), claim: claim.clone(), tables }))
+    }
+
+    async fn close(&self, _claim: &Claim) {
+        self.handle.close().await;
+    }
+}
+
+impl Dialect for Target {
+    fn column_type(&self, source: &Column, _indexed: bool) -> (LogicalType, NativeType) {
+        types::closest(source.logical)
+    }
+
+    fn literal(&self, value: Cell<'_>, _column: &Column) -> Option<String> {
+        match value {
+            Cell::Bool(value) => Some(u8::from(value).to_string()),
+            Cell::Int(value) => Some(value.to_string()),
+            Cell::Float(value) if value.is_finite() => Some(format!("{value:?}")),
+            Cell::Text(text) if !text.contains('\0') => Some(literal(text)),
+            _ => None,
+        }
+    }
+
+    fn now(&self, logical: LogicalType) -> Option<String> {
+        Some(String::from(match logical {
+            LogicalType::Instant { .. } => UTC_NOW,
+            LogicalType::Timestamp { .. } => "CURRENT_TIMESTAMP",
+            LogicalType::Date => "CURRENT_DATE",
+            LogicalType::Time { .. } => "CURRENT_TIME",
+            _ => return None,
+        }))
+    }
+}
+
+struct FileLoad {
+    handle: Handle,
+    claim: Claim,
+    tables: Vec<Arc<StagedTable>>,
+}
+
+impl FileLoad {
+    async fn drop_staging(&self) {
+        let statements: String =
+            self.tables.iter().map(|table| format!("DROP TABLE IF EXISTS {};", table.stage)).collect();
+        if let Err(error) = self.handle.call(move |conn| Ok(conn.execute_batch(&statements)?)).await {
+            tracing::debug!(%error, "staging stays until the connection closes");
+        }
+    }
+}
+
+#[async_trait]
+impl Load for FileLoad {
+    async fn writer(self: Arc<Self>, table: usize) -> Result<Box<dyn Writer>> {
+        Ok(Box::new(StagingWriter::new(self.handle.clone(), self.tables[table].clone())))
+    }
+
+    async fn publish(&self, rows_read: &[u64]) -> Result<Vec<Published>> {
+        let (tables, claim, rows_read) = (self.tables.clone(), self.claim.clone(), rows_read.to_vec());
+        let written = self.handle.call(move |conn| publish::publish(conn, &claim, &tables, &rows_read)).await?;
+        self.drop_staging().await;
+        Ok(written.into_iter().map(|rows_written| Published { rows_written, warnings: Vec::new() }).collect())
+    }
+
+    async fn abort(&self) {
+        self.drop_staging().await;
+    }
+}

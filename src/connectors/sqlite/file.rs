@@ -1,0 +1,197 @@
+//! Opens a database file, and runs blocking work on it that stops when its future is dropped.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use rusqlite::config::DbConfig;
+use rusqlite::limits::Limit;
+use rusqlite::{Connection, ErrorCode, OpenFlags};
+use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::destination::Target;
+use super::read::Database;
+use crate::connectors::{Connector, Probe};
+use crate::engine::destination::Destination;
+use crate::engine::source::Source;
+use crate::engine::{Error, ErrorKind, Result};
+use crate::model::connection::FileSettings;
+use crate::model::fault::Fault;
+use crate::net::files::FilesFolder;
+
+const BUSY_PAUSE: Duration = Duration::from_millis(10);
+/// With the pause above, a locked file is waited on for ten minutes.
+const BUSY_ATTEMPTS: i32 = 60_000;
+const STEPS_BETWEEN_CANCEL_CHECKS: i32 = 10_000;
+
+#[derive(Clone)]
+pub struct File {
+    path: PathBuf,
+    /// The path as the user wrote it. The real one is the operator's business.
+    shown: String,
+    read_only: bool,
+}
+
+impl File {
+    pub fn locate(files: &FilesFolder, settings: &FileSettings, read_only: bool) -> Result<Self, Fault> {
+        let path = files.resolve(&settings.path).map_err(|detail| Fault::new("/path", detail))?;
+        Ok(Self { path, shown: settings.path.clone(), read_only })
+    }
+
+    pub fn exists(&self) -> bool {
+        self.path.exists()
+    }
+
+    pub fn identity(&self) -> String {
+        self.path.metadata().map_or(self.path.display().to_string(), |file| format!("{}:{}", file.dev(), file.ino()))
+    }
+
+    fn missing(&self) -> Error {
+        Error::new(ErrorKind::Name, format!("there is no file \"{}\" in the files folder", self.shown))
+    }
+
+    fn open(&self, writing: bool) -> Result<Connection> {
+        let is_new = self.path.metadata().map_or(true, |file| file.len() == 0);
+        // A reader that may write can roll back the journal of a writer that crashed.
+        let access = match (writing, self.read_only) {
+            (false, _) if !self.exists() => return Err(self.missing()),
+            (_, true) => OpenFlags::SQLITE_OPEN_READ_ONLY,
+            (false, false) => OpenFlags::SQLITE_OPEN_READ_WRITE,
+            (true, false) => OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE,
+        };
+        let unopened = || Error::new(ErrorKind::Database, format!("\"{}\" can't be opened or created", self.shown));
+        if let Some(folder) = self.path.parent().filter(|_| writing) {
+            std::fs::create_dir_all(folder).map_err(|_| unopened())?;
+        }
+        let flags = access | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_NOFOLLOW;
+        let conn = Connection::open_with_flags(&self.path, flags).map_err(|_| unopened())?;
+        conn.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
+        conn.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
+        // In a file of our own making, readers need not wait for a publish.
+        if writing && is_new {
+            conn.execute_batch("PRAGMA journal_mode = WAL")?;
+        }
+        Ok(conn)
+    }
+}
+
+#[async_trait]
+impl Connector for File {
+    async fn source(&self) -> Result<Arc<dyn Source>> {
+        self.exists().then_some(()).ok_or_else(|| self.missing())?;
+        Ok(Arc::new(Database::new(self)))
+    }
+
+    async fn destination(&self) -> Result<Arc<dyn Destination>> {
+        Ok(Arc::new(Target::new(self)))
+    }
+
+    async fn probe(&self) -> Result<Probe> {
+        let mut probe = Probe {
+            server_version: rusqlite::version().into(),
+            encrypted: false,
+            reading: Err(self.missing()),
+            writing: Ok(()),
+        };
+        if self.exists() {
+            let inspect = |conn: &mut Connection| {
+                conn.query_row("SELECT count(*) FROM sqlite_schema", [], |_| Ok(()))?;
+                Ok(conn.is_readonly("main")?)
+            };
+            probe.reading = Ok(());
+            if Handle::reading(self).call(inspect).await? {
+                probe.writing = Err(Error::new(ErrorKind::Privilege, "the file is read-only"));
+            }
+        }
+        Ok(probe)
+    }
+}
+
+/// One connection, opened on first use. Calls take turns.
+#[derive(Clone)]
+pub struct Handle {
+    file: Arc<File>,
+    writing: bool,
+    conn: Arc<Mutex<Option<Connection>>>,
+}
+
+impl Handle {
+    pub fn reading(file: &File) -> Self {
+        Self { file: Arc::new(file.clone()), writing: false, conn: Arc::default() }
+    }
+
+    /// Foreign keys are off, so that no delete cascades and tables load in any order. A publish checks them itself.
+    pub fn writing(file: &File) -> Self {
+        Self { writing: true, ..Self::reading(file) }
+    }
+
+    /// A failure rolls back whatever transaction is open.
+    pub async fn call<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (mut slot, handle) = (self.conn.clone().lock_owned().await, self.clone());
+        let dropped = CancellationToken::new();
+        let _guard = dropped.clone().drop_guard();
+        let run = move || {
+            let mut conn = match slot.take() {
+                Some(mut conn) => watch(&mut conn, dropped).map(|()| conn)?,
+                None => {
+                    let mut conn = handle.file.open(handle.writing)?;
+                    watch(&mut conn, dropped)?;
+                    handle.configure(&conn).map(|()| conn)?
+                }
+            };
+            let result = work(&mut conn);
+            conn.progress_handler(0, None::<fn() -> bool>)?;
+            if result.is_err() && !conn.is_autocommit() {
+                conn.execute_batch("ROLLBACK")?;
+            }
+            *slot = Some(conn);
+            result
+        };
+        tokio::task::spawn_blocking(run).await?
+    }
+
+    fn configure(&self, conn: &Connection) -> Result<()> {
+        Ok(conn.execute_batch(match self.writing {
+            true => "PRAGMA foreign_keys = OFF; PRAGMA synchronous = FULL; PRAGMA cache_size = -16000; PRAGMA temp_store = FILE",
+            false => "PRAGMA query_only = ON",
+        })?)
+    }
+
+    /// Waits for the call in progress, and closes the connection.
+    pub async fn close(&self) {
+        let conn = self.conn.lock().await.take();
+        // Closing may checkpoint a long log. It can't fail in a way that matters, as all is committed.
+        let _ = tokio::task::spawn_blocking(move || drop(conn)).await;
+    }
+}
+
+fn watch(conn: &mut Connection, dropped: CancellationToken) -> Result<()> {
+    let interrupted = dropped.clone();
+    conn.progress_handler(STEPS_BETWEEN_CANCEL_CHECKS, Some(move || interrupted.is_cancelled()))?;
+    Ok(conn.busy_handler(Some(move |attempts| {
+        std::thread::sleep(BUSY_PAUSE);
+        attempts < BUSY_ATTEMPTS && !dropped.is_cancelled()
+    }))?)
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        let kind = match error.sqlite_error_code() {
+            Some(ErrorCode::OperationInterrupted) => ErrorKind::Canceled,
+            Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => ErrorKind::Contention,
+            Some(ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => ErrorKind::Privilege,
+            Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt | ErrorCode::CannotOpen) => ErrorKind::Database,
+            _ => ErrorKind::Refused,
+        };
+        match error {
+            rusqlite::Error::SqlInputError { msg, .. } => Self::new(kind, msg),
+            error => Self::new(kind, error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! SQLite files inside the files folder.
+
+mod catalog;
+mod create;
+mod ddl;
+mod destination;
+mod file;
+mod publish;
+mod read;
+mod state;
+mod types;
+mod writer;
+
+pub(super) use file::File;
+
+use super::sql::Syntax;
+use crate::engine::catalog::Capabilities;
+use crate::model::connection::ConnectionType;
+
+pub(super) static CAPABILITIES: Capabilities = Capabilities {
+    engine: ConnectionType::Sqlite,
+    schemas: false,
+    dynamic_types: true,
+    single_writer: true,
+    max_name_bytes: usize::MAX,
+    fold_table: str::to_ascii_lowercase,
+    fold_column: str::to_ascii_lowercase,
+};
+
+const SQL: Syntax = Syntax { quote: '"', lexer: &sqlparser::dialect::SQLiteDialect {} };
+
+fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}

@@ -1,0 +1,177 @@
+//! Moves a group's staged rows into its tables, with the receipts, in one transaction.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rusqlite::Connection;
+
+use super::catalog::rows;
+use super::writer::StagedTable;
+use super::{SQL, create, state};
+use crate::connectors::sql::{KEYS_COLLIDE, ORDER_COLUMN, ORPHAN_HINT, TYPE_CHANGED, join};
+use crate::engine::destination::{Action, Claim, MergeKey, Receipt, TablePlan};
+use crate::engine::{Error, ErrorKind, Result};
+use crate::model::table::Dependent;
+use crate::model::types::LogicalType;
+
+/// Returns the rows written to each table.
+pub fn publish(conn: &Connection, claim: &Claim, tables: &[Arc<StagedTable>], rows_read: &[u64]) -> Result<Vec<u64>> {
+    for table in tables {
+        keep_last(conn, table).map_err(|error| error.context(table.plan.stream()))?;
+    }
+    conn.execute_batch("BEGIN IMMEDIATE")?;
+    let tolerated = tolerated_orphans(conn, tables)?;
+    let mut written = Vec::new();
+    for (table, &rows_read) in tables.iter().zip(rows_read) {
+        let rows_written = apply(conn, table).map_err(|error| error.context(table.plan.stream()))?;
+        state::record(conn, claim, &table.plan.stream(), Receipt { rows_read, rows_written })?;
+        written.push(rows_written);
+    }
+    for (table, before) in tolerated {
+        if orphans(conn, &table)? > before {
+            return Err(Error::refused(format!("rows of \"{table}\" would break a foreign key; {ORPHAN_HINT}")));
+        }
+    }
+    conn.execute_batch("COMMIT")?;
+    Ok(written)
+}
+
+/// The tables whose foreign keys the load could break, each with the number of rows that break them already.
+fn tolerated_orphans(conn: &Connection, tables: &[Arc<StagedTable>]) -> Result<BTreeMap<String, u64>> {
+    let mut tolerated = BTreeMap::new();
+    for plan in tables.iter().map(|table| &table.plan).filter(|plan| !plan.creates() && plan.action != Action::Keep) {
+        let children = plan.table.dependents.iter().filter_map(|dependent| match dependent {
+            Dependent::Child { table, .. } if plan.action != Action::Append => Some(table),
+            _ => None,
+        });
+        for table in children.chain([&plan.table.name].into_iter().filter(|_| !plan.table.foreign_keys.is_empty())) {
+            tolerated.insert(table.name.clone(), orphans(conn, &table.name)?);
+        }
+    }
+    for table in tables.iter().filter(|table| table.plan.creates()).map(|table| &table.plan.table) {
+        let promised = !table.foreign_keys.is_empty() && table.foreign_keys.iter().all(|key| key.validated);
+        tolerated.remove(&table.name.name);
+        tolerated.extend(promised.then(|| (table.name.name.clone(), 0)));
+    }
+    Ok(tolerated)
+}
+
+fn orphans(conn: &Connection, table: &str) -> Result<u64> {
+    let count = conn.query_row("SELECT count(*) FROM pragma_foreign_key_check(?1, 'main')", [table], |row| row.get(0));
+    match count.map(i64::unsigned_abs).map_err(Error::from) {
+        // A key whose parent has no unique index can't be checked by anyone.
+        Err(error) if error.kind == ErrorKind::Refused && error.message.contains("foreign key mismatch") => Ok(0),
+        count => count,
+    }
+}
+
+fn keep_last(conn: &Connection, table: &StagedTable) -> Result<()> {
+    let (Some(key), stage) = (&table.plan.key, &table.stage) else { return Ok(()) };
+    if key.repeats {
+        let newest = age(&table.plan, key, "s").iter().map(|term| format!("{term} DESC, ")).collect::<String>();
+        let delete = format!(
+            "DELETE FROM {stage} WHERE {ORDER_COLUMN} IN (SELECT {ORDER_COLUMN} FROM (
+                 SELECT {ORDER_COLUMN}, row_number() OVER (PARTITION BY {} ORDER BY {newest}{ORDER_COLUMN} DESC) AS place
+                 FROM {stage} s) WHERE place > 1)",
+            SQL.names(&key.columns)
+        );
+        conn.execute(&delete, [])?;
+    }
+    let collation = |name: &String| table.plan.table.column(name).and_then(|column| column.collation.as_deref());
+    if key.columns.iter().any(|name| collation(name).is_some()) {
+        let keys = join(&key.columns, ", ", |name| {
+            format!("{} COLLATE {}", SQL.name(name), SQL.name(collation(name).unwrap_or("BINARY")))
+        });
+        if conn.prepare(&format!("SELECT 1 FROM {stage} GROUP BY {keys} HAVING count(*) > 1"))?.exists([])? {
+            return Err(Error::refused(KEYS_COLLIDE));
+        }
+    }
+    Ok(())
+}
+
+/// The terms that order rows by `newer_by`. Times are text in several spellings, and `julianday` reads them all
+/// but only to the millisecond.
+fn age(plan: &TablePlan, key: &MergeKey, alias: &str) -> Vec<String> {
+    let Some(column) = key.newer_by.as_ref().and_then(|name| plan.table.column(name)) else { return Vec::new() };
+    let value = format!("{alias}.{}", SQL.name(&column.name));
+    let carried = plan.columns.iter().find(|loaded| loaded.target.name == column.name).map(|loaded| loaded.carried);
+    let is_time = |logical| matches!(logical, LogicalType::Timestamp { .. } | LogicalType::Instant { .. });
+    match is_time(column.logical) || carried.is_some_and(is_time) {
+        true => vec![
+            format!(
+                "CASE WHEN {value} = '-infinity' THEN -9e999 WHEN typeof({value}) = 'text' THEN coalesce(julianday({value}), {value}) ELSE {value} END"
+            ),
+            format!("CASE WHEN substr({value}, 20, 1) = '.' THEN CAST(substr({value}, 20) AS REAL) ELSE 0 END"),
+        ],
+        false => vec![value],
+    }
+}
+
+/// `OR ABORT` overrides a table's own `ON CONFLICT`, which could drop or replace rows without a word.
+fn apply(conn: &Connection, staged: &StagedTable) -> Result<u64> {
+    let (plan, stage) = (&staged.plan, &staged.stage);
+    let table = format!("main.{}", SQL.table(&plan.table.name));
+    let run = |sql: &str| Ok::<_, Error>(conn.execute(sql, [])? as u64);
+    if plan.replaces() {
+        run(&format!("DROP TABLE IF EXISTS {table}"))?;
+    }
+    match plan.action {
+        Action::Create { .. } => drop(run(&create::table(plan))?),
+        Action::Truncate => drop(check_unchanged(conn, plan).and_then(|()| run(&format!("DELETE FROM {table}")))?),
+        _ => check_unchanged(conn, plan)?,
+    }
+
+    let staged_columns = join(plan.column_names(), ", ", |name| format!("s.{}", SQL.name(name)));
+    let insert = format!(
+        "INSERT OR ABORT INTO {table} ({}) SELECT {staged_columns} FROM {stage} s",
+        SQL.names(plan.column_names())
+    );
+    let written = match plan.key.as_ref().filter(|_| !plan.creates()) {
+        _ if plan.columns.is_empty() => 0,
+        None => run(&insert)?,
+        Some(key) => {
+            let matched = SQL.equal("d", "s", &key.columns);
+            let updated = update(conn, staged, key, &table, &matched)?;
+            let unmatched = format!("LEFT JOIN {table} d ON {matched} WHERE d.{} IS NULL", SQL.name(&key.columns[0]));
+            updated + if plan.action == Action::Merge { run(&format!("{insert} {unmatched}"))? } else { 0 }
+        }
+    };
+    if plan.creates() {
+        create::indexes(&plan.table).try_for_each(|sql| run(&sql).map(drop))?;
+    }
+    Ok(written)
+}
+
+fn update(conn: &Connection, staged: &StagedTable, key: &MergeKey, table: &str, matched: &str) -> Result<u64> {
+    let (plan, stage) = (&staged.plan, &staged.stage);
+    let assignments = join(plan.column_names().filter(|name| !plan.is_key(name)), ", ", |name| {
+        format!("{0} = s.{0}", SQL.name(name))
+    });
+    if assignments.is_empty() {
+        let sql = format!("SELECT count(*) FROM {table} d JOIN {stage} s ON {matched}");
+        return Ok(conn.query_row(&sql, [], |row| row.get(0)).map(i64::unsigned_abs)?);
+    }
+    let not_older = key.newer_by.as_ref().map(|name| {
+        let (new, old) = (age(plan, key, "s").join(", "), age(plan, key, "d").join(", "));
+        format!(" AND (d.{} IS NULL OR ({new}) >= ({old}))", SQL.name(name))
+    });
+    let sql = format!(
+        "UPDATE OR ABORT {table} AS d SET {assignments} FROM {stage} s WHERE {matched}{}",
+        not_older.unwrap_or_default()
+    );
+    Ok(conn.execute(&sql, [])? as u64)
+}
+
+/// The staged values were checked against the affinities that the table had when the load was planned.
+fn check_unchanged(conn: &Connection, plan: &TablePlan) -> Result<()> {
+    let declared: Vec<(String, String)> =
+        rows(conn, "SELECT name, type FROM pragma_table_info(?1, 'main')", [&plan.table.name.name], |row| {
+            row.try_into()
+        })?;
+    let changed =
+        declared.iter().find(|(name, now)| plan.table.column(name).is_some_and(|was| was.native.declared != *now));
+    match changed {
+        Some((name, _)) => Err(Error::in_column(name, TYPE_CHANGED)),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,81 @@
+use std::collections::HashMap;
+
+use async_trait::async_trait;
+
+use super::{Error, ErrorKind, Result};
+use crate::model::connection::ConnectionType;
+use crate::model::name::quoted_list;
+use crate::model::table::{CatalogEntry, Table};
+use crate::model::table_name::TableName;
+
+/// What an engine can do, as data for validation and planning.
+#[derive(Debug)]
+pub struct Capabilities {
+    pub engine: ConnectionType,
+    pub schemas: bool,
+    /// Each value has a type of its own, whatever its column declares.
+    pub dynamic_types: bool,
+    /// The database takes one writer at a time, and a reader can keep it from committing.
+    pub single_writer: bool,
+    pub max_name_bytes: usize,
+    /// The spelling under which two table names are the same.
+    pub fold_table: fn(&str) -> String,
+    /// The spelling under which two column names are the same.
+    pub fold_column: fn(&str) -> String,
+}
+
+#[async_trait]
+pub trait Catalog: Send + Sync {
+    fn capabilities(&self) -> &'static Capabilities;
+
+    /// The same for two connections that reach one database, however they spell its address.
+    fn identity(&self) -> &str;
+
+    async fn tables(&self) -> Result<Vec<CatalogEntry>>;
+
+    /// Describes many tables at the cost of one. Missing ones are left out.
+    async fn describe(&self, names: &[TableName]) -> Result<HashMap<TableName, Result<Table>>>;
+}
+
+/// Finds tables by the names that users write.
+pub struct Directory {
+    pub entries: Vec<CatalogEntry>,
+    by_lowercase: HashMap<String, Vec<usize>>,
+}
+
+impl Directory {
+    pub fn new(entries: Vec<CatalogEntry>) -> Self {
+        let mut by_lowercase = HashMap::<_, Vec<_>>::new();
+        for (index, entry) in entries.iter().enumerate() {
+            by_lowercase.entry(entry.name.name.to_lowercase()).or_default().push(index);
+        }
+        Self { entries, by_lowercase }
+    }
+
+    /// The exact spelling wins. Another case serves where only one table has it.
+    pub fn find(&self, text: &str) -> Result<&CatalogEntry> {
+        let (parsed, whole) = (TableName::parse(text), TableName::new(None, text));
+        let same_case: fn(&str, &str) -> bool = |a, b| a == b;
+        let any_case: fn(&str, &str) -> bool = |a, b| a.to_lowercase() == b.to_lowercase();
+        for (wanted, same) in [(&parsed, same_case), (&whole, same_case), (&parsed, any_case)] {
+            let mut found = self.named_like(&wanted.name).filter(|entry| {
+                same(&entry.name.name, &wanted.name)
+                    && match (&wanted.schema, &entry.name.schema) {
+                        (None, _) => entry.visible,
+                        (Some(wanted), Some(schema)) => same(wanted, schema),
+                        (Some(_), None) => false,
+                    }
+            });
+            if let (Some(entry), None) = (found.next(), found.next()) {
+                return Ok(entry);
+            }
+        }
+        let similar = quoted_list(self.named_like(&parsed.name).take(5).map(|entry| &entry.name));
+        let hint = if similar.is_empty() { similar } else { format!("; did you mean {similar}?") };
+        Err(Error::new(ErrorKind::Undefined, format!("there is no table or view \"{text}\"{hint}")))
+    }
+
+    fn named_like(&self, name: &str) -> impl Iterator<Item = &CatalogEntry> + use<'_> {
+        self.by_lowercase.get(&name.to_lowercase()).into_iter().flatten().map(|&index| &self.entries[index])
+    }
+}

@@ -1,0 +1,167 @@
+//! The writing side.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use async_trait::async_trait;
+use uuid::Uuid;
+
+use super::Result;
+use super::catalog::Catalog;
+use super::source::WireFormat;
+use super::value::Cell;
+use crate::model::table::{Column, Table};
+use crate::model::table_name::TableName;
+use crate::model::types::{LogicalType, NativeType};
+
+#[async_trait]
+pub trait Destination: Catalog + Dialect {
+    /// Where a table goes when its name has no schema.
+    fn default_schema(&self) -> Option<&str>;
+
+    /// Every name in the schemas that a new index must not take.
+    async fn taken_names(&self, schemas: &[String]) -> Result<Vec<TableName>>;
+
+    /// Refuses a plan that the engine or the login can't carry out. It writes nothing.
+    fn check(&self, plan: &TablePlan, state_schema: Option<&str>) -> Result<()>;
+
+    /// Commits the claim's fence on these streams and on all earlier ones of its owner, so that no older worker
+    /// can publish. It waits out a publish in flight, and returns the receipts of the claim's run by stream.
+    async fn claim(&self, claim: &Claim, streams: &[String]) -> Result<HashMap<String, Receipt>>;
+
+    /// Starts loading a group of claimed tables. Readers see no change until the load is published.
+    async fn begin(&self, claim: &Claim, plans: Vec<TablePlan>) -> Result<Arc<dyn Load>>;
+
+    /// Removes staging that this run, or a run that has died, left behind.
+    async fn close(&self, _claim: &Claim) {}
+}
+
+/// How an engine spells what comes from another one.
+pub trait Dialect {
+    /// The closest type that holds every value of the column.
+    fn column_type(&self, source: &Column, indexed: bool) -> (LogicalType, NativeType);
+
+    /// A constant default for the column, where the engine can have one.
+    fn literal(&self, value: Cell<'_>, column: &Column) -> Option<String>;
+
+    /// The default that gives the current time in a column of this type.
+    fn now(&self, logical: LogicalType) -> Option<String>;
+}
+
+#[async_trait]
+pub trait Load: Send + Sync {
+    /// A writer into the staging of one table. Several may work at once.
+    async fn writer(self: Arc<Self>, table: usize) -> Result<Box<dyn Writer>>;
+
+    /// Checks the fence, then commits every table's rows and receipt as one. After an error, or if the call is
+    /// dropped, only the receipts can tell whether it committed.
+    async fn publish(&self, rows_read: &[u64]) -> Result<Vec<Published>>;
+
+    /// Stops the load's statements and discards its staging.
+    async fn abort(&self);
+}
+
+#[async_trait]
+pub trait Writer: Send {
+    async fn write(&mut self, batch: RecordBatch) -> Result<()>;
+
+    /// Ends the current bulk write. The next batch starts another.
+    async fn flush(&mut self) -> Result<()>;
+}
+
+/// A worker's right to publish.
+#[derive(Debug, Clone)]
+pub struct Claim {
+    /// What the streams belong to, the same from run to run.
+    pub owner: String,
+    pub run: Uuid,
+    /// Higher than that of every earlier worker of the owner.
+    pub fence: i64,
+    pub state_schema: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Receipt {
+    pub rows_read: u64,
+    pub rows_written: u64,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Published {
+    pub rows_written: u64,
+    /// What the user should know, such as an index that could not be made.
+    pub warnings: Vec<String>,
+}
+
+/// What to do with one destination table.
+#[derive(Debug, Clone)]
+pub struct TablePlan {
+    /// The table as it is or, for `Action::Create`, as it is to be.
+    pub table: Table,
+    pub action: Action,
+    /// In the order of the batches' columns. Empty where no rows are loaded.
+    pub columns: Vec<LoadColumn>,
+    pub wire: Option<WireFormat>,
+    /// Present for `merge` and `update`.
+    pub key: Option<MergeKey>,
+    /// User types keep their own schemas rather than joining the table's.
+    pub preserve_schemas: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    Create {
+        replace: bool,
+    },
+    Append,
+    Truncate,
+    Merge,
+    Update,
+    /// The table is there and gets no rows.
+    Keep,
+}
+
+#[derive(Debug, Clone)]
+pub struct LoadColumn {
+    pub target: Column,
+    /// The type of the values in the batches.
+    pub carried: LogicalType,
+    /// Only the server can parse these values, so it must show that each reads back as it was sent.
+    pub read_back: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct MergeKey {
+    pub columns: Vec<String>,
+    pub newer_by: Option<String>,
+    /// The source may hold a key twice. Rows then come in order through one writer, and the later one wins.
+    pub repeats: bool,
+}
+
+impl TablePlan {
+    /// The stream's name in receipts.
+    pub fn stream(&self) -> String {
+        self.table.name.to_string()
+    }
+
+    pub fn creates(&self) -> bool {
+        matches!(self.action, Action::Create { .. })
+    }
+
+    pub fn replaces(&self) -> bool {
+        self.action == Action::Create { replace: true }
+    }
+
+    pub fn repeats_keys(&self) -> bool {
+        self.key.as_ref().is_some_and(|key| key.repeats)
+    }
+
+    pub fn column_names(&self) -> impl Iterator<Item = &String> + Clone {
+        self.columns.iter().map(|column| &column.target.name)
+    }
+
+    pub fn is_key(&self, column: &str) -> bool {
+        self.key.as_ref().is_some_and(|key| key.columns.iter().any(|name| name == column))
+    }
+}

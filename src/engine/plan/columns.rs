@@ -1,0 +1,76 @@
+//! Pairs source columns with destination columns, and decides how each travels.
+
+use super::Planner;
+use crate::engine::destination::LoadColumn;
+use crate::engine::source::ReadColumn;
+use crate::engine::value::{Cast, Conversion, classify};
+use crate::engine::{Error, Result};
+use crate::model::name::quoted_list;
+use crate::model::table::Column;
+use crate::model::types::LogicalType;
+
+pub(super) struct Pair {
+    pub read: ReadColumn,
+    pub load: LoadColumn,
+    /// Both sides store values in the same way, so they need no decoding.
+    pub same_shape: bool,
+}
+
+/// The column of this exact name or, failing that, the only one that has it in another case.
+pub(super) fn find<'a>(columns: &'a [Column], name: &str) -> Option<&'a Column> {
+    columns.iter().find(|column| column.name == name).or_else(|| {
+        let mut alike = columns.iter().filter(|column| column.name.to_lowercase() == name.to_lowercase());
+        alike.next().filter(|_| alike.next().is_none())
+    })
+}
+
+/// `missing` words the error, given the names that were not found.
+pub(super) fn find_all<'a, 'n>(
+    columns: &'a [Column],
+    names: impl IntoIterator<Item = &'n String>,
+    missing: impl FnOnce(String) -> String,
+) -> Result<Vec<&'a Column>> {
+    let (mut found, mut unknown) = (Vec::new(), Vec::new());
+    for name in names {
+        match find(columns, name) {
+            Some(column) => found.push(column),
+            None => unknown.push(name),
+        }
+    }
+    if unknown.is_empty() { Ok(found) } else { Err(Error::refused(missing(quoted_list(unknown)))) }
+}
+
+impl Planner<'_> {
+    pub(super) fn same_engine(&self) -> bool {
+        self.source.capabilities().engine == self.destination.capabilities().engine
+    }
+
+    /// `None` for a column that both sides compute for themselves.
+    pub(super) fn pair(&self, source: &Column, target: &Column, is_key: bool) -> Result<Option<Pair>> {
+        match (&source.generated, &target.generated) {
+            (Some(_), Some(_)) => return Ok(None),
+            (None, Some(_)) => {
+                let problem = "the destination computes it and would not keep the values; leave it out with `columns`";
+                return Err(Error::in_column(&source.name, problem));
+            }
+            _ => {}
+        }
+        let same_shape = self.same_engine() && source.native.shape == target.native.shape;
+        let from = if self.source.capabilities().dynamic_types { LogicalType::Any } else { source.logical };
+        // A destination with dynamic types takes each value as it is, and its writer guards the storing.
+        let to = if self.destination.capabilities().dynamic_types { from } else { target.logical };
+        let conversion = if same_shape { Conversion::Exact } else { classify(from, to) };
+        if conversion == Conversion::Refused {
+            let (from, to) = (&source.native.declared, &target.native.declared);
+            let problem = format!("{from} can't be stored exactly as {to}; convert it in a query");
+            return Err(Error::in_column(&source.name, problem));
+        }
+        let cast = Cast { from, to, checked: conversion == Conversion::Checked, nullable: target.nullable && !is_key };
+        let read_back = target.logical == LogicalType::Other && !same_shape;
+        Ok(Some(Pair {
+            read: ReadColumn { source: source.clone(), cast },
+            load: LoadColumn { target: target.clone(), carried: to, read_back },
+            same_shape,
+        }))
+    }
+}

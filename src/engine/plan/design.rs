@@ -1,0 +1,197 @@
+//! Designs a table that is to be created, and says what of the source it can't have.
+
+use std::collections::HashSet;
+
+use super::names::{self, Namer};
+use super::select::Selected;
+use super::{Candidate, Planner, Stream, columns};
+use crate::engine::Result;
+use crate::engine::value::{Cast, Cell};
+use crate::model::replicate::Content;
+use crate::model::table::{AutoId, Column, ColumnDefault, ForeignKey, Index, PortableDefault, Table, TableKind};
+use crate::model::types::LogicalType;
+
+pub(super) struct Designer<'a> {
+    pub planner: &'a Planner<'a>,
+    pub source: &'a Table,
+    pub selected: &'a Selected,
+    pub warnings: &'a mut Vec<String>,
+}
+
+impl Designer<'_> {
+    pub fn table(
+        mut self,
+        chosen: &[Column],
+        key: &[String],
+        replaced: Option<&Table>,
+        namer: &mut Namer,
+    ) -> Result<Table> {
+        let (source, into) = (self.source, &self.selected.into);
+        let rules = self.planner.destination.capabilities();
+        names::check_lengths(chosen.iter().map(|column| &column.name), rules)?;
+        let every_column = chosen.len() == source.columns.len();
+        let columns = chosen.iter().map(|column| self.column(column, key, every_column)).collect();
+        let mut table = Table::new(into.clone(), TableKind::Table, columns);
+        table.access = replaced.map_or(table.access, |old| old.access);
+
+        let own_key = source.primary_key.as_ref().filter(|index| index.column_names() == key);
+        table.primary_key = match own_key.and_then(|index| self.index(index, &table, every_column)) {
+            None if !key.is_empty() => Some(Index::key(format!("{}_pkey", into.name), key)),
+            carried => carried,
+        };
+        if self.planner.same_engine() {
+            table.user_types = source.user_types.clone();
+            table.options = source.options.clone();
+        }
+        if self.is_complete() {
+            // Where another key was chosen, the source's own lives on as a unique constraint.
+            for index in source.primary_key.iter().filter(|_| own_key.is_none()).chain(&source.indexes) {
+                match self.index(index, &table, every_column) {
+                    Some(carried) => table.indexes.push(carried),
+                    None => self.leave_out(format!("the index \"{}\"", index.name)),
+                }
+            }
+            for constraint in &source.constraints {
+                match (self.planner.same_engine() && every_column, &constraint.name) {
+                    (true, _) => table.constraints.push(constraint.clone()),
+                    (false, Some(name)) => self.leave_out(format!("the constraint \"{name}\"")),
+                    (false, None) => self.leave_out(format!("the constraint {}", constraint.definition)),
+                }
+            }
+            source.uncopied.iter().for_each(|feature| self.leave_out(feature.clone()));
+        }
+        self.name_parts(&mut table, namer, namer.freed_by(replaced));
+        Ok(table)
+    }
+
+    fn is_complete(&self) -> bool {
+        self.planner.job.content() != Content::DataOnly
+    }
+
+    fn leave_out(&mut self, feature: String) {
+        self.warnings.push(format!("not carried over: {feature}"));
+    }
+
+    fn column(&mut self, source: &Column, key: &[String], every_column: bool) -> Column {
+        let (same_engine, complete) = (self.planner.same_engine(), self.is_complete());
+        let name = &source.name;
+        let mut column = source.clone();
+        if !same_engine {
+            let indexed = key.contains(name)
+                || self.source.all_indexes().any(|index| index.column_names().contains(name))
+                || self.source.foreign_keys.iter().any(|foreign| foreign.columns.contains(name));
+            (column.logical, column.native) = self.planner.destination.column_type(source, indexed);
+            column.auto_id = source.auto_id.as_ref().map(|_| AutoId::default());
+            if let Some(collation) = column.collation.take().filter(|_| complete) {
+                self.leave_out(format!("the collation {collation} of \"{name}\""));
+            }
+        }
+        // A key that the source left nullable stays so only where the destination is as lax about it.
+        let was_key = same_engine && self.source.key_columns().contains(name);
+        column.nullable &= was_key || !key.contains(name);
+
+        column.default = match source.default.as_ref().filter(|_| complete) {
+            Some(default) if !same_engine => {
+                let sql = default.portable.as_ref().and_then(|portable| self.default_sql(portable, source, &column));
+                if sql.is_none() {
+                    self.leave_out(format!("the default of \"{name}\""));
+                }
+                sql.map(|sql| ColumnDefault { sql, portable: default.portable.clone() })
+            }
+            default => default.cloned(),
+        };
+        let merged_by = self.planner.job.write_mode_of(&self.selected.options).is_keyed() && key.contains(name);
+        let keeps_formula = same_engine && complete && every_column && !merged_by;
+        if column.generated.take_if(|generated| !keeps_formula || generated.clause.is_none()).is_some() && complete {
+            self.leave_out(format!("the formula of \"{name}\", whose values are copied"));
+        }
+        column
+    }
+
+    fn default_sql(&self, default: &PortableDefault, source: &Column, target: &Column) -> Option<String> {
+        let destination = self.planner.destination;
+        match default {
+            PortableDefault::Now => destination.now(target.logical),
+            PortableDefault::Literal(text) => {
+                let cast = Cast { from: LogicalType::Any, to: source.logical, checked: true, nullable: true };
+                destination.literal(cast.apply(Cell::Text(text), &mut String::new()).ok()?, target)
+            }
+        }
+    }
+
+    fn index(&self, index: &Index, table: &Table, every_column: bool) -> Option<Index> {
+        let has_columns = index.columns.iter().all(|part| table.column(&part.name).is_some());
+        match self.planner.same_engine() {
+            true if has_columns && (index.plain || every_column) => Some(index.clone()),
+            false if has_columns && index.plain => Some(Index {
+                native: None,
+                constraint: index.constraint.as_ref().map(|_| String::new()),
+                ..index.clone()
+            }),
+            _ => None,
+        }
+    }
+
+    fn name_parts(&self, table: &mut Table, namer: &mut Namer, mut freed: HashSet<String>) {
+        let into = &self.selected.into;
+        let mut take = |wish: &str| {
+            let own = wish.strip_prefix(&self.source.name.name).filter(|rest| rest.starts_with('_'));
+            let renamed = own.filter(|_| !wish.starts_with(&format!("{}_", into.name)));
+            namer.take(into, &renamed.map_or(wish.to_owned(), |rest| format!("{}{rest}", into.name)), &mut freed)
+        };
+        for index in table.primary_key.iter_mut().chain(&mut table.indexes) {
+            index.name = take(&index.name);
+        }
+        for constraint in table.constraints.iter_mut().filter(|constraint| constraint.indexed) {
+            constraint.name = constraint.name.as_deref().map(&mut take);
+        }
+        for column in &mut table.columns {
+            if let Some(auto_id) = &mut column.auto_id {
+                auto_id.sequence = Some(take(&format!("{}_{}_seq", into.name, column.name)));
+            }
+        }
+    }
+}
+
+/// Gives each created table of a group the foreign keys whose parents are copied too.
+pub(super) fn carry_foreign_keys(group: &mut [Stream], members: &[Candidate], planner: &Planner<'_>) {
+    if planner.job.content() == Content::DataOnly {
+        return;
+    }
+    for (index, member) in members.iter().enumerate() {
+        let Some(source) = member.source.as_ref().ok().filter(|_| group[index].load.creates()) else { continue };
+        for key in &source.foreign_keys {
+            // A table that refers to itself, and is copied twice, refers to its own copy.
+            let is_parent = |candidate: &Candidate| candidate.selected.table() == Some(&key.parent);
+            let parent = if is_parent(member) { Some(index) } else { members.iter().position(is_parent) };
+            let carried =
+                parent.and_then(|parent| foreign_key(key, &group[index].load.table, &group[parent].load.table));
+            match carried {
+                Some(carried) => {
+                    if !carried.validated {
+                        let warning =
+                            format!("the source does not keep the foreign key \"{}\", so it is not checked", key.name);
+                        group[index].warnings.push(warning);
+                    }
+                    group[index].load.table.foreign_keys.push(carried);
+                }
+                None => group[index].warnings.push(format!(
+                    "not carried over: the foreign key \"{}\", as its columns or the key of \"{}\" are not copied",
+                    key.name, key.parent
+                )),
+            }
+        }
+    }
+}
+
+fn foreign_key(key: &ForeignKey, child: &Table, parent: &Table) -> Option<ForeignKey> {
+    let names_in = |table: &Table, names: &[String]| -> Option<Vec<String>> {
+        names.iter().map(|name| Some(columns::find(&table.columns, name)?.name.clone())).collect()
+    };
+    Some(ForeignKey {
+        columns: names_in(child, &key.columns)?,
+        parent: parent.name.clone(),
+        parent_columns: names_in(parent, &key.parent_columns).filter(|names| parent.is_unique(names))?,
+        ..key.clone()
+    })
+}

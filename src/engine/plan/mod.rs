@@ -1,0 +1,149 @@
+//! Turns a `replicate` job and two catalogs into groups of streams. Planning writes nothing.
+
+mod columns;
+mod design;
+mod groups;
+mod names;
+mod select;
+mod stream;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use self::names::Namer;
+use self::select::{Selected, Wanted};
+use super::catalog::Directory;
+use super::destination::{Destination, TablePlan};
+use super::observer::{Observer, Outcome, StreamInfo};
+use super::source::{ReadRequest, Source};
+use super::{Error, ErrorKind, Result};
+use crate::model::replicate::Replicate;
+use crate::model::table::Table;
+use crate::model::table_name::TableName;
+
+#[derive(Default)]
+pub struct Plan {
+    /// The largest first.
+    pub groups: Vec<Vec<Stream>>,
+    pub failures: Vec<Failure>,
+    /// With the index of the entry in `tables`.
+    pub warnings: Vec<(usize, String)>,
+}
+
+pub struct Stream {
+    /// The index of its entry in `tables`.
+    pub entry: usize,
+    pub info: StreamInfo,
+    /// Absent where no rows are loaded.
+    pub read: Option<Arc<ReadRequest>>,
+    pub load: TablePlan,
+    pub warnings: Vec<String>,
+}
+
+/// A stream that can't run.
+pub struct Failure {
+    pub entry: usize,
+    pub info: StreamInfo,
+    pub error: Error,
+}
+
+pub struct Planner<'a> {
+    pub job: &'a Replicate,
+    pub source: &'a dyn Source,
+    pub destination: &'a dyn Destination,
+    /// Streams that this run has published already.
+    pub done: &'a HashSet<String>,
+}
+
+/// A selected table with what both catalogs say about it.
+struct Candidate {
+    selected: Selected,
+    source: Result<Table>,
+    existing: Result<Option<Table>>,
+}
+
+impl Planner<'_> {
+    /// An error means that no stream can run. Faults of single streams are in the plan.
+    pub async fn plan(&self) -> Result<Plan> {
+        let mut plan = Plan::default();
+        let directory = Directory::new(self.source.tables().await?);
+        let mut selection = select::select(self.job, &directory, self.destination, &mut plan.warnings)?;
+        selection.retain(|selected| !self.done.contains(&selected.into.to_string()));
+
+        let schemas: HashSet<_> = selection.iter().filter_map(|selected| selected.into.schema.clone()).collect();
+        let schemas: Vec<_> = schemas.into_iter().collect();
+        let (candidates, taken) = tokio::try_join!(self.describe(selection), self.destination.taken_names(&schemas))?;
+        let targets = candidates.iter().map(|candidate| candidate.selected.into.clone());
+        let mut namer = Namer::new(self.destination.capabilities(), taken.into_iter().chain(targets));
+
+        for members in groups::tie(candidates, self.destination.capabilities()) {
+            let mut results = Vec::new();
+            for candidate in &members {
+                results.push(self.plan_stream(candidate, &members, &mut namer).await);
+            }
+            plan.add_group(&members, results, self);
+        }
+        let bytes = |group: &Vec<Stream>| -> u64 { group.iter().flat_map(|s| &s.read).map(|read| read.bytes).sum() };
+        plan.groups.sort_by_key(|group| std::cmp::Reverse(bytes(group)));
+        Ok(plan)
+    }
+
+    async fn describe(&self, selection: Vec<Selected>) -> Result<Vec<Candidate>> {
+        let sources: Vec<_> = selection.iter().filter_map(|selected| selected.table().cloned()).collect();
+        let targets: Vec<_> = selection.iter().map(|selected| selected.into.clone()).collect();
+        let (sources, mut targets): (_, HashMap<TableName, _>) =
+            tokio::try_join!(self.source.describe(&sources), self.destination.describe(&targets))?;
+
+        let mut candidates = Vec::new();
+        for selected in selection {
+            let vanished = |name| Err(Error::new(ErrorKind::Undefined, format!("\"{name}\" has just been dropped")));
+            let source = match &selected.wanted {
+                Wanted::Table(name) => sources.get(name).cloned().unwrap_or_else(|| vanished(name)),
+                Wanted::Query(query) => self.source.describe_query(query, selected.into.clone()).await,
+                Wanted::Missing(error) => Err(error.clone()),
+            };
+            candidates.push(Candidate { existing: targets.remove(&selected.into).transpose(), source, selected });
+        }
+        Ok(candidates)
+    }
+}
+
+impl Plan {
+    /// Tables tied by foreign keys run together or not at all.
+    fn add_group(&mut self, members: &[Candidate], results: Vec<Result<Stream>>, planner: &Planner<'_>) {
+        let Some(culprit) = results.iter().position(Result::is_err) else {
+            let mut group: Vec<_> = results.into_iter().flatten().collect();
+            design::carry_foreign_keys(&mut group, members, planner);
+            return self.groups.push(group);
+        };
+        let culprit = &members[culprit].selected.name;
+        for (member, result) in members.iter().zip(results) {
+            let Selected { entry, name, into, .. } = &member.selected;
+            let tied = || Error::refused(format!("foreign keys tie it to {culprit}, which can't be copied"));
+            self.failures.push(Failure {
+                entry: *entry,
+                info: StreamInfo {
+                    name: name.clone(),
+                    into: into.to_string(),
+                    estimated_rows: member.source.as_ref().ok().and_then(|table| table.estimated_rows),
+                },
+                error: result.err().unwrap_or_else(tied).context(name),
+            });
+        }
+    }
+
+    pub(super) fn announce(&self, observer: &dyn Observer) {
+        self.warnings.iter().for_each(|(_, warning)| observer.warn(None, warning));
+        let streams = self.groups.iter().flatten();
+        let mut infos: Vec<_> = streams.clone().map(|stream| (stream.entry, &stream.info)).collect();
+        infos.extend(self.failures.iter().map(|failure| (failure.entry, &failure.info)));
+        infos.sort_by_key(|(entry, info)| (*entry, &info.name));
+        infos.into_iter().for_each(|(_, info)| observer.planned(info));
+        for stream in streams {
+            stream.warnings.iter().for_each(|warning| observer.warn(Some(&stream.info.into), warning));
+        }
+        for failure in &self.failures {
+            observer.ended(&failure.info.into, Outcome::Failed(failure.error.to_string()));
+        }
+    }
+}

@@ -1,0 +1,284 @@
+//! Named ways to reach a system.
+
+use chrono::{DateTime, Utc};
+use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, Serialize, Serializer};
+use utoipa::{IntoParams, ToSchema};
+use uuid::Uuid;
+
+use super::database_url::{DatabaseUrl, UrlRules};
+use super::fault::Fault;
+use super::word_enum;
+
+word_enum! {
+    pub enum ConnectionType { Postgres, Sqlite }
+}
+
+pub const POSTGRES_URL: UrlRules = UrlRules {
+    schemes: &["postgres", "postgresql"],
+    default_port: 5432,
+    parameters: &["sslmode", "channel_binding", "options", "application_name", "connect_timeout"],
+};
+
+word_enum! {
+    /// `prefer` encrypts where the server can, `require` insists, `verify_ca` also checks who signed the
+    /// server's certificate, and `verify_full` also checks that it names the host.
+    pub enum TlsMode {
+        Disable,
+        Prefer,
+        Require,
+        VerifyCa,
+        VerifyFull,
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize, ToSchema)]
+pub struct TlsInput {
+    /// By default the mode in the URL; else `verify_full` with a `ca_certificate` and `prefer` without.
+    pub mode: Option<TlsMode>,
+    /// The authorities to trust, as PEM text. By default, the public ones.
+    pub ca_certificate: Option<String>,
+    /// A certificate to sign in with, as PEM text.
+    pub client_certificate: Option<String>,
+    /// The key of `client_certificate`, as PEM text. It is sealed and never shown.
+    #[schema(value_type = Option<String>, format = Password)]
+    pub client_key: Option<SecretString>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Tls {
+    pub mode: TlsMode,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ca_certificate: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client_certificate: Option<String>,
+}
+
+#[derive(Debug, Deserialize, ToSchema)]
+pub struct ServerInput {
+    /// The user, password, host, port and database. The password is sealed and never shown.
+    #[schema(value_type = String, max_length = 4096, example = "postgres://reader:secret@db.example.com:5432/shop")]
+    pub url: SecretString,
+    /// The password as it is, for one that would need escaping in the URL.
+    #[schema(value_type = Option<String>, format = Password, max_length = 4096)]
+    pub password: Option<SecretString>,
+    pub tls: Option<TlsInput>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ServerSettings {
+    /// The URL without its password.
+    #[schema(example = "postgres://reader@db.example.com:5432/shop")]
+    pub url: String,
+    pub has_password: bool,
+    pub tls: Tls,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct FileSettings {
+    /// The database file, inside the service's files folder. The first load creates a missing one.
+    #[schema(min_length = 1, max_length = 1024, example = "shop.db")]
+    pub path: String,
+}
+
+#[derive(Debug, Deserialize, ToSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum SettingsInput {
+    Postgres(ServerInput),
+    Sqlite(FileSettings),
+}
+
+/// The part of a connection that may be shown.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Settings {
+    Postgres(ServerSettings),
+    Sqlite(FileSettings),
+}
+
+/// The part of a connection that is sealed.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Secrets {
+    #[serde(serialize_with = "expose")]
+    pub password: Option<SecretString>,
+    #[serde(serialize_with = "expose")]
+    pub client_key: Option<SecretString>,
+}
+
+fn expose<S: Serializer>(secret: &Option<SecretString>, serializer: S) -> Result<S::Ok, S::Error> {
+    secret.as_ref().map(ExposeSecret::expose_secret).serialize(serializer)
+}
+
+#[derive(Debug, Deserialize, ToSchema)]
+pub struct NewConnection {
+    #[schema(format = "name", min_length = 1, max_length = 255, example = "shop")]
+    pub name: String,
+    #[serde(default)]
+    #[schema(max_length = 4096)]
+    pub description: String,
+    /// Nothing can write through a read-only connection, and only an admin can lift that.
+    #[serde(default)]
+    pub read_only: bool,
+    #[serde(flatten)]
+    pub settings: SettingsInput,
+}
+
+/// Fields that are left out stay as they are.
+#[derive(Debug, Deserialize, ToSchema)]
+pub struct ConnectionChange {
+    #[schema(format = "name", min_length = 1, max_length = 255)]
+    pub name: Option<String>,
+    #[schema(max_length = 4096)]
+    pub description: Option<String>,
+    /// Only an admin can set it to false.
+    pub read_only: Option<bool>,
+    /// Must be the type that the connection has.
+    #[serde(rename = "type")]
+    pub kind: Option<ConnectionType>,
+    /// A URL without a password keeps the stored one, unless it changes the host or the port.
+    #[schema(value_type = Option<String>, max_length = 4096)]
+    pub url: Option<SecretString>,
+    /// An empty one removes the password.
+    #[schema(value_type = Option<String>, format = Password, max_length = 4096)]
+    pub password: Option<SecretString>,
+    /// Replaces the TLS options. The stored `client_key` stays while `client_certificate` is the same.
+    pub tls: Option<TlsInput>,
+    #[schema(min_length = 1, max_length = 1024)]
+    pub path: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct Connection {
+    pub id: Uuid,
+    pub name: String,
+    pub description: String,
+    pub read_only: bool,
+    #[serde(flatten)]
+    pub settings: Settings,
+    pub created_at: DateTime<Utc>,
+    pub updated_at: DateTime<Utc>,
+    #[serde(skip)]
+    pub revision: i64,
+}
+
+#[derive(Debug, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct ConnectionFilter {
+    #[serde(default, rename = "type")]
+    pub kind: Vec<ConnectionType>,
+}
+
+impl Settings {
+    pub fn kind(&self) -> ConnectionType {
+        match self {
+            Self::Postgres(_) => ConnectionType::Postgres,
+            Self::Sqlite(_) => ConnectionType::Sqlite,
+        }
+    }
+
+    /// Applies an edit. A stored secret never follows the connection to another host.
+    pub fn changed(&self, stored: &Secrets, change: ConnectionChange) -> Result<(Self, Secrets), Fault> {
+        let kind = self.kind();
+        let foreign = |field: &str| Fault::new(format!("/{field}"), format!("a {kind} connection has no `{field}`"));
+        if change.kind.is_some_and(|wanted| wanted != kind) {
+            return Err(Fault::new("/type", "a connection's type can't change; create another connection"));
+        }
+        match self {
+            Self::Postgres(_) if change.path.is_some() => Err(foreign("path")),
+            Self::Postgres(server) => {
+                let (server, secrets) = server.changed(stored, change, &POSTGRES_URL)?;
+                Ok((Self::Postgres(server), secrets))
+            }
+            Self::Sqlite(_) if change.url.is_some() => Err(foreign("url")),
+            Self::Sqlite(_) if change.password.is_some() => Err(foreign("password")),
+            Self::Sqlite(_) if change.tls.is_some() => Err(foreign("tls")),
+            Self::Sqlite(file) => {
+                let path = change.path.unwrap_or_else(|| file.path.clone());
+                Ok((Self::Sqlite(FileSettings { path }), Secrets::default()))
+            }
+        }
+    }
+}
+
+impl SettingsInput {
+    pub fn split(self) -> Result<(Settings, Secrets), Fault> {
+        match self {
+            Self::Postgres(input) => {
+                input.split(&POSTGRES_URL).map(|(server, secrets)| (Settings::Postgres(server), secrets))
+            }
+            Self::Sqlite(file) => Ok((Settings::Sqlite(file), Secrets::default())),
+        }
+    }
+}
+
+pub fn parse_url(text: &str, rules: &UrlRules) -> Result<DatabaseUrl, Fault> {
+    DatabaseUrl::parse(text, rules).map_err(|detail| Fault::new("/url", detail))
+}
+
+fn tls_mode_in(url: &DatabaseUrl) -> Result<Option<TlsMode>, Fault> {
+    let Some(mode) = url.parameters.get("sslmode") else { return Ok(None) };
+    let unknown = |_| Fault::new("/url", "sslmode must be disable, prefer, require, verify-ca or verify-full");
+    mode.replace('-', "_").parse().map(Some).map_err(unknown)
+}
+
+impl ServerInput {
+    fn split(self, rules: &UrlRules) -> Result<(ServerSettings, Secrets), Fault> {
+        let url = parse_url(self.url.expose_secret(), rules)?;
+        let tls = self.tls.unwrap_or_default();
+        let mode = match (tls.mode, tls_mode_in(&url)?) {
+            (Some(given), Some(in_url)) if given != in_url => {
+                return Err(Fault::new("/tls/mode", "the URL asks for another TLS mode; give only one"));
+            }
+            (Some(mode), _) | (_, Some(mode)) => mode,
+            (None, None) if tls.ca_certificate.is_some() => TlsMode::VerifyFull,
+            (None, None) if tls.client_certificate.is_some() => TlsMode::Require,
+            (None, None) => TlsMode::Prefer,
+        };
+        if tls.client_certificate.is_some() != tls.client_key.is_some() {
+            return Err(Fault::new("/tls/client_key", "`client_certificate` and `client_key` go together"));
+        }
+        if mode < TlsMode::Require && (tls.ca_certificate.is_some() || tls.client_certificate.is_some()) {
+            return Err(Fault::new("/tls/mode", format!("certificates need a mode that insists on TLS, not `{mode}`")));
+        }
+        if self.password.is_some() && url.password.is_some() {
+            return Err(Fault::new("/password", "the URL holds a password too; give only one"));
+        }
+        let password = self.password.or(url.password).filter(|password| !password.expose_secret().is_empty());
+        let settings = ServerSettings {
+            url: url.public,
+            has_password: password.is_some(),
+            tls: Tls { mode, ca_certificate: tls.ca_certificate, client_certificate: tls.client_certificate },
+        };
+        Ok((settings, Secrets { password, client_key: tls.client_key }))
+    }
+}
+
+impl ServerSettings {
+    fn changed(&self, stored: &Secrets, change: ConnectionChange, rules: &UrlRules) -> Result<(Self, Secrets), Fault> {
+        let url = change.url.unwrap_or_else(|| self.url.clone().into());
+        let (old, new) = (parse_url(&self.url, rules)?, parse_url(url.expose_secret(), rules)?);
+        let moved = (&old.host, old.port) != (&new.host, new.port);
+        let keep = |secret: &Option<SecretString>, pointer: &str| match secret {
+            Some(_) if moved => Err(Fault::new(pointer, "the host or port changes, so send this secret again")),
+            _ => Ok(secret.clone()),
+        };
+
+        let password = match change.password {
+            None if new.password.is_none() => keep(&stored.password, "/password")?,
+            given => given,
+        };
+        let mut tls = match change.tls {
+            Some(tls) => tls,
+            None => TlsInput {
+                mode: tls_mode_in(&new)?.or(Some(self.tls.mode)),
+                ca_certificate: self.tls.ca_certificate.clone(),
+                client_certificate: self.tls.client_certificate.clone(),
+                client_key: None,
+            },
+        };
+        if tls.client_key.is_none() && tls.client_certificate == self.tls.client_certificate {
+            tls.client_key = keep(&stored.client_key, "/tls/client_key")?;
+        }
+        ServerInput { url, password, tls: Some(tls) }.split(rules)
+    }
+}

@@ -1,0 +1,48 @@
+//! Definition types, table schemas and their validation. Nothing here does I/O.
+
+pub mod account;
+pub mod connection;
+pub mod connection_test;
+pub mod database_url;
+pub mod definition;
+pub mod fault;
+pub mod list;
+pub mod name;
+pub mod pipeline;
+pub mod replicate;
+pub mod run;
+pub mod salvage;
+pub mod table;
+pub mod table_name;
+pub mod table_view;
+pub mod types;
+
+use chrono::SubsecRound;
+
+pub type Time = chrono::DateTime<chrono::Utc>;
+
+/// The time at the precision that the store keeps, so that a record reads back as it was written.
+pub fn now() -> Time {
+    chrono::Utc::now().trunc_subsecs(6)
+}
+
+/// Declares an enum whose variants have one snake_case spelling in JSON, the store and messages.
+macro_rules! word_enum {
+    ($(#[$meta:meta])* pub enum $name:ident { $($body:tt)* }) => {
+        #[derive(
+            Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash,
+            serde::Serialize, serde::Deserialize, utoipa::ToSchema,
+            strum::Display, strum::EnumString, strum::VariantArray,
+        )]
+        #[serde(rename_all = "snake_case")]
+        #[strum(serialize_all = "snake_case")]
+        $(#[$meta])*
+        pub enum $name { $($body)* }
+
+        impl $crate::model::Word for $name {}
+    };
+}
+pub(crate) use word_enum;
+
+/// An enum declared with `word_enum!`.
+pub trait Word: Copy + std::fmt::Display + std::str::FromStr + strum::VariantArray {}

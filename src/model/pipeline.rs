@@ -1,0 +1,156 @@
+//! Pipelines and their versions.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use uuid::Uuid;
+
+use super::account::{Actor, Role};
+use super::definition::Definition;
+use super::list::{Sort, SortKey};
+use super::run::RunSummary;
+use super::word_enum;
+
+word_enum! {
+    /// A pipeline can be run by hand in every status.
+    pub enum PipelineStatus { Draft, Active, Paused }
+}
+
+word_enum! {
+    pub enum PipelineAction { View, Run, Cancel, Pause, Publish, Edit, Delete }
+}
+
+impl PipelineAction {
+    pub fn allowed_to(role: Role) -> Vec<Self> {
+        let needed = |action: &Self| match action {
+            Self::View => Role::Viewer,
+            Self::Run | Self::Cancel | Self::Pause => Role::Operator,
+            Self::Publish | Self::Edit | Self::Delete => Role::Integrator,
+        };
+        <Self as strum::VariantArray>::VARIANTS.iter().copied().filter(|action| needed(action) <= role).collect()
+    }
+}
+
+/// What an overview screen shows of a pipeline.
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct PipelineSummary {
+    pub id: Uuid,
+    pub name: String,
+    pub description: String,
+    pub status: PipelineStatus,
+    /// The number of the active version.
+    pub version: u32,
+    pub step_count: u32,
+    /// The connections that the active version reads.
+    pub sources: Vec<String>,
+    /// The connections that the active version writes.
+    pub destinations: Vec<String>,
+    /// Null before the first run.
+    #[schema(required)]
+    pub last_run: Option<RunSummary>,
+    /// When it next starts by itself. Null while it has no schedule.
+    #[schema(required)]
+    pub next_run_at: Option<DateTime<Utc>>,
+    /// What the caller's role permits.
+    pub allowed_actions: Vec<PipelineAction>,
+    pub created_at: DateTime<Utc>,
+    pub updated_at: DateTime<Utc>,
+    #[serde(skip)]
+    pub revision: i64,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Pipeline {
+    #[serde(flatten)]
+    pub summary: PipelineSummary,
+    /// The active version.
+    pub definition: Definition,
+}
+
+#[derive(Debug, Deserialize, ToSchema)]
+pub struct NewPipeline {
+    #[schema(format = "name", min_length = 1, max_length = 255, example = "nightly")]
+    pub name: String,
+    #[serde(default)]
+    #[schema(max_length = 4096)]
+    pub description: String,
+    pub definition: Definition,
+}
+
+/// Fields that are left out stay as they are.
+#[derive(Debug, Default, Deserialize, ToSchema)]
+pub struct PipelineChange {
+    #[schema(format = "name", min_length = 1, max_length = 255)]
+    pub name: Option<String>,
+    #[schema(max_length = 4096)]
+    pub description: Option<String>,
+}
+
+#[derive(Debug, Deserialize, ToSchema)]
+#[expect(dead_code, reason = "the contract checks `name` and `description` before the body is read")]
+pub struct ValidationRequest {
+    /// Checked as on creation, so that the same body serves both.
+    #[schema(format = "name", min_length = 1, max_length = 255)]
+    pub name: Option<String>,
+    #[schema(max_length = 4096)]
+    pub description: Option<String>,
+    pub definition: Definition,
+    /// Also plans the copies against the connections, without writing to them.
+    #[serde(default)]
+    pub live: bool,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Validation {
+    /// Always true: a definition with faults gets a 422 that lists them.
+    pub valid: bool,
+    /// What a run would log, such as an index that can't be carried across engines.
+    pub warnings: Vec<super::fault::Fault>,
+}
+
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct VersionSummary {
+    pub version: u32,
+    #[schema(required)]
+    pub label: Option<String>,
+    pub active: bool,
+    pub step_count: u32,
+    pub created_by: Actor,
+    pub created_at: DateTime<Utc>,
+    pub updated_at: DateTime<Utc>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Version {
+    #[serde(flatten)]
+    pub summary: VersionSummary,
+    pub definition: Definition,
+}
+
+#[derive(Debug, Deserialize, ToSchema)]
+pub struct NewVersion {
+    #[schema(max_length = 255, example = "adds refunds")]
+    pub label: Option<String>,
+    pub definition: Definition,
+}
+
+word_enum! {
+    pub enum PipelineSort { Name, Destination, LastRun, NextRun, CreatedAt }
+}
+
+impl SortKey for PipelineSort {
+    const DEFAULT: Sort<Self> = Sort { key: Self::Name, descending: false };
+}
+
+#[derive(Debug, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct PipelineFilter {
+    #[serde(default)]
+    pub status: Vec<PipelineStatus>,
+    /// The id or name of a connection that the active version writes.
+    #[serde(default)]
+    pub destination: Vec<String>,
+    /// The id or name of a connection that the active version reads.
+    #[serde(default)]
+    pub source: Vec<String>,
+}

@@ -1,0 +1,225 @@
+//! The `replicate` job's definition.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::fault::Fault;
+use super::word_enum;
+
+word_enum! {
+    /// `append` adds the rows. `merge` updates by key and inserts the rest. `update` changes only the keys that
+    /// are there. `truncate` replaces the rows, and the table keeps its views, grants and indexes. `drop`
+    /// recreates the table.
+    pub enum WriteMode { Append, Merge, Update, Truncate, Drop }
+}
+
+impl WriteMode {
+    pub fn is_keyed(self) -> bool {
+        matches!(self, Self::Merge | Self::Update)
+    }
+}
+
+word_enum! {
+    /// `full` reads every row on each run.
+    pub enum ReadMode { Full }
+}
+
+word_enum! {
+    /// What a created table gets. `data_only`: the rows, the primary key, NOT NULL and the closest exact types.
+    /// `schema_and_data`: also indexes, constraints, defaults and the foreign keys among the copied tables.
+    /// `schema_only`: all of that but the rows.
+    #[derive(Default)]
+    pub enum Content { #[default] SchemaAndData, DataOnly, SchemaOnly }
+}
+
+/// Copies tables, views and queries from one connection to another.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Replicate {
+    /// A connection's name.
+    #[schema(min_length = 1, example = "shop")]
+    pub source: String,
+    /// A connection's name.
+    #[schema(min_length = 1, example = "warehouse")]
+    pub destination: String,
+    #[schema(min_items = 1, max_items = 10000, example = json!(["public.customers", "sales.*"]))]
+    pub tables: Vec<TableEntry>,
+    /// Names and patterns that the patterns in `tables` leave out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schema(max_items = 10000)]
+    pub exclude: Vec<String>,
+    pub write_mode: WriteMode,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<ReadMode>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content: Option<Content>,
+    /// The destination schema for the tables. By default, the connection's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(min_length = 1)]
+    pub schema: Option<String>,
+    /// Puts each table in a schema named like its source's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preserve_schemas: Option<bool>,
+    /// The destination schema for Acequia's receipts and staging. By default, `schema` or the connection's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(min_length = 1)]
+    pub state_schema: Option<String>,
+    /// With `merge` and `update`, a column by which an older row never replaces a newer one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(min_length = 1)]
+    pub newer_by: Option<String>,
+    /// Whether tables with no foreign-key tie to a failed one still finish. The run fails either way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(default = true)]
+    pub continue_on_error: Option<bool>,
+    /// How many tables, or ranges of a large table, move at once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(minimum = 1, maximum = 64, default = 4)]
+    pub concurrency: Option<u32>,
+    /// The most rows in one batch from the source. Batches are also cut by size.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(minimum = 1, maximum = 100000000)]
+    pub read_batch_size: Option<u32>,
+    /// The most rows in one bulk write to staging. The table is still published all at once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(minimum = 1, maximum = 100000000)]
+    pub write_batch_size: Option<u32>,
+}
+
+/// A table's name, a pattern with `*`, or a table or query with options.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(untagged)]
+pub enum TableEntry {
+    Name(String),
+    Options(Box<TableOptions>),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct TableOptions {
+    /// A table, a view or a pattern. Give this or `query`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(example = "orders")]
+    pub name: Option<String>,
+    /// One query in the source's own SQL. It needs `into`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub query: Option<String>,
+    /// The destination table, as `name` or `schema.name`. By default, the source's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(min_length = 1)]
+    pub into: Option<String>,
+    /// The columns to copy. By default, all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(min_items = 1)]
+    pub columns: Option<Vec<String>>,
+    /// A condition in the source's own SQL.
+    #[serde(rename = "where", skip_serializing_if = "Option::is_none")]
+    pub filter: Option<String>,
+    /// The columns that identify a row. By default, the source's primary key, or else the destination's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(min_items = 1)]
+    pub key: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<ReadMode>,
+    /// Overrides the step's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub write_mode: Option<WriteMode>,
+    /// Overrides the step's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(min_length = 1)]
+    pub newer_by: Option<String>,
+}
+
+impl TableEntry {
+    pub fn options(&self) -> TableOptions {
+        match self {
+            Self::Name(name) => TableOptions { name: Some(name.clone()), ..TableOptions::default() },
+            Self::Options(options) => (**options).clone(),
+        }
+    }
+}
+
+/// A `*` inside double quotes is part of a name.
+pub fn is_pattern(name: &str) -> bool {
+    name.split('"').step_by(2).any(|outside| outside.contains('*'))
+}
+
+impl Replicate {
+    pub fn content(&self) -> Content {
+        self.content.unwrap_or_default()
+    }
+
+    pub fn preserves_schemas(&self) -> bool {
+        self.preserve_schemas.unwrap_or(false)
+    }
+
+    /// What is wrong with the job on its own, with pointers from the job.
+    pub fn faults(&self) -> Vec<Fault> {
+        let mut faults = Vec::new();
+        if self.schema.is_some() && self.preserves_schemas() {
+            faults.push(Fault::new("/schema", "give `schema` or `preserve_schemas`, not both"));
+        }
+        let tables: Vec<_> = self.tables.iter().map(TableEntry::options).collect();
+        if self.newer_by.is_some() && !tables.iter().any(|table| self.write_mode_of(table).is_keyed()) {
+            faults.push(Fault::new("/newer_by", NEWER_BY_NEEDS_KEY));
+        }
+        if !self.exclude.is_empty() && !tables.iter().any(|table| table.name.as_deref().is_some_and(is_pattern)) {
+            faults.push(Fault::new("/exclude", "`exclude` applies to patterns, and `tables` has none"));
+        }
+        let mut targets = HashSet::new();
+        for (index, table) in tables.iter().enumerate() {
+            let pointer = format!("/tables/{index}");
+            faults.extend(self.table_faults(table).into_iter().map(|fault| fault.under(&pointer)));
+            if let Some(target) = table.into.as_ref().or(table.name.as_ref()).filter(|name| !targets.insert(*name)) {
+                faults.push(Fault::new(pointer, format!("an earlier entry loads \"{target}\" too")));
+            }
+        }
+        faults
+    }
+
+    pub fn write_mode_of(&self, table: &TableOptions) -> WriteMode {
+        table.write_mode.unwrap_or(self.write_mode)
+    }
+
+    fn table_faults(&self, table: &TableOptions) -> Vec<Fault> {
+        let mut faults = Vec::new();
+        match (&table.name, &table.query) {
+            (Some(_), Some(_)) => faults.push(Fault::new("", "give `name` or `query`, not both")),
+            (None, None) => faults.push(Fault::new("", "give `name` or `query`")),
+            (None, Some(_)) if table.into.is_none() => {
+                faults.push(Fault::new("/into", "a query needs `into`, the table to load"));
+            }
+            (Some(name), None) if name.is_empty() => faults.push(Fault::new("", "the table's name is empty")),
+            (Some(name), None) if is_pattern(name) && table.into.is_some() => {
+                faults.push(Fault::new("/into", "a pattern matches many tables, so it takes no `into`"));
+            }
+            _ => {}
+        }
+        for (pointer, sql) in [("/query", &table.query), ("/where", &table.filter)] {
+            match sql {
+                Some(sql) if sql.trim().is_empty() => faults.push(Fault::new(pointer, "the SQL is empty")),
+                Some(sql) if sql.contains("{pipeline:") => {
+                    faults.push(Fault::new(pointer, "this release has no pipeline variables; write the value itself"));
+                }
+                _ => {}
+            }
+        }
+        for (field, names) in [("columns", &table.columns), ("key", &table.key)] {
+            let mut seen = HashSet::new();
+            for (index, name) in names.iter().flatten().enumerate().filter(|(_, name)| !seen.insert(*name)) {
+                faults.push(Fault::new(format!("/{field}/{index}"), format!("\"{name}\" is listed twice")));
+            }
+        }
+        if let Some(columns) = &table.columns {
+            for (index, name) in table.key.iter().flatten().enumerate().filter(|(_, name)| !columns.contains(name)) {
+                faults.push(Fault::new(format!("/key/{index}"), format!("the key \"{name}\" is not in `columns`")));
+            }
+        }
+        if table.newer_by.is_some() && !self.write_mode_of(table).is_keyed() {
+            faults.push(Fault::new("/newer_by", NEWER_BY_NEEDS_KEY));
+        }
+        faults
+    }
+}
+
+const NEWER_BY_NEEDS_KEY: &str = "`newer_by` needs the write mode `merge` or `update`";

@@ -1,0 +1,113 @@
+//! Column types, apart from any engine. Connectors map only to and from these.
+
+use std::fmt;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LogicalType {
+    Bool,
+    Integer {
+        min: i64,
+        max: i64,
+    },
+    Float32,
+    Float64,
+    /// Without digits, any size.
+    Decimal(Option<Digits>),
+    Text {
+        max_chars: Option<u32>,
+        padded: bool,
+    },
+    Bytes,
+    Uuid,
+    Date,
+    /// `fraction` is the number of digits kept after the seconds.
+    Time {
+        fraction: u8,
+    },
+    Timestamp {
+        fraction: u8,
+    },
+    /// A point in time, whatever the zone.
+    Instant {
+        fraction: u8,
+    },
+    /// `normalized` storage keeps only one of two equal keys.
+    Json {
+        normalized: bool,
+    },
+    /// A type of one engine, which travels as that engine's text.
+    Other,
+    /// A column in which each value has a type of its own.
+    Any,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Digits {
+    pub precision: i32,
+    pub scale: i32,
+}
+
+impl LogicalType {
+    pub const INT16: Self = Self::Integer { min: i16::MIN as i64, max: i16::MAX as i64 };
+    pub const INT32: Self = Self::Integer { min: i32::MIN as i64, max: i32::MAX as i64 };
+    pub const INT64: Self = Self::Integer { min: i64::MIN, max: i64::MAX };
+    pub const TEXT: Self = Self::Text { max_chars: None, padded: false };
+}
+
+impl fmt::Display for LogicalType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Bool => "boolean",
+            Self::Integer { .. } => "integer",
+            Self::Float32 => "float",
+            Self::Float64 => "double",
+            Self::Decimal(_) => "decimal",
+            Self::Text { .. } => "text",
+            Self::Bytes => "bytes",
+            Self::Uuid => "uuid",
+            Self::Date => "date",
+            Self::Time { .. } => "time",
+            Self::Timestamp { .. } => "timestamp",
+            Self::Instant { .. } => "timestamptz",
+            Self::Json { .. } => "json",
+            Self::Other => "other",
+            Self::Any => "any",
+        })
+    }
+}
+
+/// A type as one engine knows it.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct NativeType {
+    /// As it is written in `CREATE TABLE`.
+    pub declared: String,
+    /// Two columns of one engine with the same shape store the same values in the same way.
+    pub shape: String,
+    /// Whether the engine's binary form of a value means the same on another server.
+    pub portable_binary: bool,
+}
+
+/// A type that a database defines for itself, which a copy on the same engine needs too.
+#[derive(Debug, Clone)]
+pub struct UserType {
+    pub name: super::table_name::TableName,
+    /// The name as it stands in the source's type names and expressions.
+    pub spelling: String,
+    pub shape: String,
+    pub definition: UserTypeDefinition,
+}
+
+#[derive(Debug, Clone)]
+pub enum UserTypeDefinition {
+    Enum(Vec<String>),
+    /// `rules` are clauses that can be added afterwards.
+    Domain {
+        base: String,
+        rules: Vec<String>,
+    },
+    /// What follows the name in `CREATE TYPE`.
+    Structure(String),
+    Extension(String),
+    /// Comes into being with another type.
+    Implied,
+}

@@ -1,0 +1,81 @@
+use uuid::Uuid;
+
+use crate::model::fault::Fault;
+use crate::{engine, store};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Error {
+    #[error("send an access token or an API key as `Authorization: Bearer …`")]
+    NoToken,
+    #[error("the token is not valid, has expired or was revoked")]
+    InvalidToken,
+    #[error("the email address or the password is wrong")]
+    WrongCredentials,
+    #[error("{0}")]
+    Forbidden(String),
+    #[error("there is no {kind} \"{key}\"")]
+    NotFound { kind: &'static str, key: String },
+    #[error(transparent)]
+    Conflict(#[from] Conflict),
+    #[error("it has changed since it was read; read it again for its current ETag")]
+    PreconditionFailed,
+    #[error("the request has {} fault{}", .0.len(), if .0.len() == 1 { "" } else { "s" })]
+    Invalid(Vec<Fault>),
+    #[error("{reason}; try again in {seconds} seconds")]
+    Throttled { reason: &'static str, seconds: u64 },
+    /// A user's own system did not do as asked.
+    #[error(transparent)]
+    Connection(#[from] engine::Error),
+    #[error("{0}")]
+    Unavailable(&'static str),
+    #[error("{0}")]
+    Internal(String),
+}
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Conflict {
+    #[error("a {kind} named \"{name}\" is there already")]
+    NameTaken { kind: &'static str, name: String },
+    /// With the ids and names of the pipelines.
+    #[error("it can't be renamed or deleted while a version of a pipeline uses it")]
+    InUse(Vec<(Uuid, String)>),
+    #[error("the pipeline has an unfinished run; wait for it or cancel it")]
+    RunInProgress(Uuid),
+    #[error("the run has finished already")]
+    RunFinished,
+    #[error("a workspace needs an admin, and this is its last")]
+    LastAdmin,
+    #[error("{0}")]
+    WrongStatus(&'static str),
+}
+
+impl Error {
+    pub(super) fn not_found(kind: &'static str, key: &str) -> Self {
+        Self::NotFound { kind, key: key.to_owned() }
+    }
+
+    /// Words the store's refusal of a duplicate.
+    pub(super) fn or_name_taken(kind: &'static str, name: &str) -> impl FnOnce(store::Error) -> Self {
+        move |error| match error.is_duplicate() {
+            true => Conflict::NameTaken { kind, name: name.to_owned() }.into(),
+            false => error.into(),
+        }
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        Self::Invalid(vec![fault])
+    }
+}
+
+impl From<store::Error> for Error {
+    fn from(error: store::Error) -> Self {
+        match error {
+            store::Error::Cursor => Fault::new("/cursor", error.to_string()).into(),
+            error => Self::Internal(error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Looking at the system behind a connection.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Caller, Error, Integrator, Principal, Result, Service, connections};
+use crate::connectors::Endpoint;
+use crate::engine::catalog::Directory;
+use crate::engine::{self, ErrorKind};
+use crate::jobs::{self, Workshop};
+use crate::model::connection_test::{TestFailure, TestRequest, TestResult, TestStage};
+use crate::model::list::{ListQuery, Page};
+use crate::model::table_view::{TableDescription, TableFilter, TableSort, TableSummary};
+use crate::store::{self, Cursor};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+impl Service {
+    /// Runs work that reaches a user's system while a request waits for it.
+    pub(super) async fn reach<T: Send + 'static, F>(&self, work: impl FnOnce(Arc<Workshop>) -> F) -> engine::Result<T>
+    where
+        F: Future<Output = engine::Result<T>> + Send + 'static,
+    {
+        let silent = |_| engine::Error::new(ErrorKind::Network, format!("no answer in {} seconds", PATIENCE.as_secs()));
+        tokio::time::timeout(PATIENCE, self.workshop.run(work(self.workshop.clone()))).await.map_err(silent)?
+    }
+
+    async fn endpoint(&self, caller: &Principal, key: &str) -> Result<Endpoint> {
+        Ok(jobs::endpoint(connections::find(&mut self.store.read().await?, caller, key).await?))
+    }
+
+    pub async fn test_connection(
+        &self,
+        caller: &Caller<Integrator>,
+        key: &str,
+        request: TestRequest,
+    ) -> Result<TestResult> {
+        let endpoint = self.endpoint(caller, key).await?;
+        let tested =
+            self.reach(|workshop| async move { Ok(workshop.connectors.test(&endpoint, request.use_as).await) }).await;
+        Ok(tested.unwrap_or_else(|error| TestResult {
+            failure: Some(TestFailure { stage: TestStage::Network, detail: error.message }),
+            ..TestResult::default()
+        }))
+    }
+
+    pub async fn list_tables(
+        &self,
+        caller: &Caller<Integrator>,
+        key: &str,
+        query: &ListQuery<TableSort>,
+        filter: &TableFilter,
+    ) -> Result<Page<TableSummary>> {
+        let endpoint = self.endpoint(caller, key).await?;
+        let entries =
+            self.reach(|workshop| async move { workshop.connectors.source(&endpoint).await?.tables().await }).await?;
+        let search = query.search.as_deref().unwrap_or_default().to_lowercase();
+        let mut tables: Vec<TableSummary> =
+            entries.into_iter().filter(|entry| !entry.name.is_internal()).map(Into::into).collect();
+        tables.retain(|table| {
+            table.full_name.to_lowercase().contains(&search)
+                && (filter.kind.is_empty() || filter.kind.contains(&table.kind))
+                && (filter.schema.is_empty()
+                    || table.schema.as_ref().is_some_and(|schema| filter.schema.contains(schema)))
+        });
+        page(tables, query)
+    }
+
+    pub async fn describe_table(
+        &self,
+        caller: &Caller<Integrator>,
+        key: &str,
+        table: &str,
+    ) -> Result<TableDescription> {
+        let (endpoint, wanted) = (self.endpoint(caller, key).await?, table.to_owned());
+        let described = self.reach(|workshop| async move {
+            let source = workshop.connectors.source(&endpoint).await?;
+            let directory = Directory::new(source.tables().await?);
+            let Ok(name) = directory.find(&wanted).map(|entry| &entry.name) else { return Ok(None) };
+            source.describe(std::slice::from_ref(name)).await?.remove(name).transpose()
+        });
+        Ok(described.await?.ok_or_else(|| Error::not_found("table or view", table))?.into())
+    }
+}
+
+fn page(mut tables: Vec<TableSummary>, query: &ListQuery<TableSort>) -> Result<Page<TableSummary>> {
+    let total = query.total.then_some(tables.len() as u64);
+    let order = |one: &str, other: &str| if query.sort().descending { other.cmp(one) } else { one.cmp(other) };
+    tables.sort_by(|one, other| order(&one.full_name, &other.full_name));
+    if let Some(cursor) = Cursor::of(query)? {
+        let last = cursor.1.first().and_then(|value| value.as_str()).ok_or(store::Error::Cursor)?;
+        tables.retain(|table| order(&table.full_name, last).is_gt());
+    }
+    let has_more = tables.len() > query.limit();
+    tables.truncate(query.limit());
+    let next_cursor =
+        tables.last().filter(|_| has_more).map(|last| Cursor::after(query, vec![last.full_name.clone().into()]));
+    Ok(Page { items: tables, next_cursor, total })
+}

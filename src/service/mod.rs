@@ -1,0 +1,69 @@
+//! Use cases. Each takes a caller of the role that it needs, checks, writes and audits in one transaction.
+
+mod api_keys;
+mod audit;
+mod caller;
+mod connections;
+mod credentials;
+mod error;
+mod etag;
+mod inspection;
+mod members;
+mod passwords;
+mod pipelines;
+mod runs;
+mod sessions;
+mod validation;
+mod workspaces;
+
+use std::sync::Arc;
+
+pub use self::caller::{Admin, Caller, Integrator, Operator, Principal, Rank, Viewer};
+use self::credentials::AccessTokens;
+pub use self::error::{Conflict, Error, Result};
+pub use self::etag::{Precondition, Tagged};
+pub use self::passwords::Accounts;
+pub use self::sessions::Origin;
+pub use self::validation::Malformed;
+use crate::jobs::Workshop;
+use crate::runner::Runner;
+use crate::store::{Store, Tx};
+
+pub struct Service {
+    store: Store,
+    workshop: Arc<Workshop>,
+    runner: Arc<Runner>,
+    accounts: Accounts,
+    access_tokens: AccessTokens,
+}
+
+impl Service {
+    pub fn new(
+        store: Store,
+        workshop: Arc<Workshop>,
+        runner: Arc<Runner>,
+        access_token_seconds: u32,
+    ) -> anyhow::Result<Self> {
+        let access_tokens = AccessTokens::new(store.keys(), access_token_seconds)?;
+        Ok(Self { accounts: Accounts::new(store.clone()), store, workshop, runner, access_tokens })
+    }
+
+    pub fn accounts(&self) -> &Accounts {
+        &self.accounts
+    }
+
+    /// Whether this process should be sent requests.
+    pub async fn check_ready(&self) -> Result<()> {
+        if self.runner.is_draining() {
+            return Err(Error::Unavailable("the service is stopping"));
+        }
+        self.store.ping().await.map_err(|_| Error::Unavailable("the service's database does not answer"))
+    }
+
+    /// A transaction in which no other edit of the caller's workspace runs.
+    async fn edit(&self, caller: &Principal) -> Result<Tx> {
+        let mut tx = self.store.write().await?;
+        tx.lock_workspace(caller.workspace).await?;
+        Ok(tx)
+    }
+}

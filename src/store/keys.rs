@@ -1,0 +1,46 @@
+//! What is derived from the service's secret key.
+
+use chacha20poly1305::aead::{Aead, Generate, KeyInit, Payload};
+use chacha20poly1305::{XChaCha20Poly1305, XNonce};
+use hkdf::Hkdf;
+use secrecy::{ExposeSecret, SecretBox, SecretString};
+use sha2::Sha256;
+use uuid::Uuid;
+
+const NONCE_BYTES: usize = 24;
+
+pub struct Keys {
+    cipher: XChaCha20Poly1305,
+    /// Signs access tokens.
+    pub signing: SecretBox<[u8; 32]>,
+    /// Recognizes the key without revealing it.
+    pub(super) fingerprint: String,
+}
+
+impl Keys {
+    pub fn derive(secret: &SecretString) -> Self {
+        let master = Hkdf::<Sha256>::new(Some(b"acequia"), secret.expose_secret().as_bytes());
+        let derive = |purpose: &str| {
+            let mut key = [0; 32];
+            master.expand(purpose.as_bytes(), &mut key).expect("one block is always a valid length");
+            key
+        };
+        Self {
+            cipher: XChaCha20Poly1305::new(&derive("seal").into()),
+            signing: SecretBox::new(Box::new(derive("sign"))),
+            fingerprint: hex::encode(derive("fingerprint")),
+        }
+    }
+
+    /// The result opens only for the same owner, so it can't be moved to another row.
+    pub(super) fn seal(&self, owner: Uuid, plain: &[u8]) -> Option<Vec<u8>> {
+        let nonce = XNonce::generate();
+        let sealed = self.cipher.encrypt(&nonce, Payload { msg: plain, aad: owner.as_bytes() }).ok()?;
+        Some([nonce.as_slice(), &sealed].concat())
+    }
+
+    pub(super) fn open(&self, owner: Uuid, sealed: &[u8]) -> Option<Vec<u8>> {
+        let (nonce, sealed) = sealed.split_first_chunk::<NONCE_BYTES>()?;
+        self.cipher.decrypt(&(*nonce).into(), Payload { msg: sealed, aad: owner.as_bytes() }).ok()
+    }
+}

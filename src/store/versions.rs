@@ -1,0 +1,102 @@
+use uuid::Uuid;
+
+use super::db::{params, sql};
+use super::list::{Listing, Order};
+use super::value::{Row, json};
+use super::{Db, Error, Result, Tx};
+use crate::model::account::Actor;
+use crate::model::connection_test::Usage;
+use crate::model::definition::Definition;
+use crate::model::list::{ListQuery, NewestFirst, Page};
+use crate::model::now;
+use crate::model::pipeline::{Version, VersionSummary};
+
+const COLUMNS: &str = "v.version, v.label, v.step_count, v.created_by, v.created_at, v.updated_at, p.active_version";
+const JOINED: &str = "versions v JOIN pipelines p ON p.id = v.pipeline_id";
+
+fn summary(row: &Row) -> Result<VersionSummary> {
+    let version = row.get("version")?;
+    Ok(VersionSummary {
+        version,
+        label: row.optional("label")?,
+        active: version == row.get::<u32>("active_version")?,
+        step_count: row.get("step_count")?,
+        created_by: row.json("created_by")?,
+        created_at: row.get("created_at")?,
+        updated_at: row.get("updated_at")?,
+    })
+}
+
+impl Db {
+    pub async fn version(&mut self, pipeline: Uuid, version: u32) -> Result<Option<Version>> {
+        let select =
+            format!("SELECT {COLUMNS}, v.definition FROM {JOINED} WHERE v.pipeline_id = $1 AND v.version = $2");
+        self.one(sql!(select, pipeline, version), |row| {
+            Ok(Version { summary: summary(row)?, definition: row.json("definition")? })
+        })
+        .await
+    }
+
+    pub async fn list_versions(
+        &mut self,
+        pipeline: Uuid,
+        query: &ListQuery<NewestFirst>,
+    ) -> Result<Page<VersionSummary>> {
+        let listing = Listing::new(COLUMNS, JOINED, "lower(v.label)").equal("v.pipeline_id", pipeline);
+        listing.page(self, query, &[Order::Number("v.version")], summary).await
+    }
+}
+
+impl Tx {
+    /// Returns the new version's number. Numbers are never used twice.
+    pub async fn insert_version(
+        &mut self,
+        pipeline: Uuid,
+        label: Option<&str>,
+        by: &Actor,
+        definition: &Definition,
+    ) -> Result<u32> {
+        let count =
+            sql!("UPDATE pipelines SET last_version = last_version + 1 WHERE id = $1 RETURNING last_version", pipeline);
+        let version: u32 = self
+            .one(count, |row| row.get("last_version"))
+            .await?
+            .ok_or_else(|| Error::Unreadable("pipeline".into()))?;
+        let insert = "INSERT INTO versions (pipeline_id, version, label, created_by, created_at, updated_at, step_count, sources,
+                          destinations, destination_key, definition) VALUES ($1, $2, $3, $4, $5, $5, 0, '', '', '', '')";
+        self.execute(sql!(insert, pipeline, version, label, json(by)?, now())).await?;
+        self.set_definition(pipeline, version, definition).await?;
+        Ok(version)
+    }
+
+    pub async fn set_definition(&mut self, pipeline: Uuid, version: u32, definition: &Definition) -> Result<()> {
+        let (sources, destinations) =
+            (definition.connections(Usage::Source), definition.connections(Usage::Destination));
+        let destination_key = destinations.iter().map(|name| name.to_lowercase()).min().unwrap_or_default();
+        let update = "UPDATE versions SET updated_at = $3, step_count = $4, sources = $5, destinations = $6, destination_key = $7,
+                          definition = $8 WHERE pipeline_id = $1 AND version = $2";
+        let values = params![
+            pipeline,
+            version,
+            now(),
+            definition.steps.len(),
+            json(&sources)?,
+            json(&destinations)?,
+            destination_key,
+            json(definition)?,
+        ];
+        self.execute(super::db::Sql { text: update.into(), params: values }).await?;
+
+        self.execute(sql!("DELETE FROM connection_uses WHERE pipeline_id = $1 AND version = $2", pipeline, version))
+            .await?;
+        let insert = "INSERT INTO connection_uses (pipeline_id, version, connection_id, used_as)
+                      SELECT p.id, $2, c.id, $3 FROM pipelines p JOIN connections c ON c.workspace_id = p.workspace_id
+                      WHERE p.id = $1 AND c.name = $4";
+        for (usage, names) in [(Usage::Source, sources), (Usage::Destination, destinations)] {
+            for name in names {
+                self.execute(sql!(insert, pipeline, version, usage, name)).await?;
+            }
+        }
+        Ok(())
+    }
+}

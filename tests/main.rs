@@ -1,0 +1,11 @@
+//! Every test drives the real binary over HTTP. Those that need a database server are ignored unless `tests/run`
+//! asks for them.
+
+#[macro_use]
+mod support;
+
+mod api;
+mod house;
+mod postgres;
+mod sqlite;
+mod suite;

@@ -1,0 +1,6 @@
+//! What is particular to PostgreSQL.
+
+mod connecting;
+mod publishing;
+mod schemas;
+mod types;

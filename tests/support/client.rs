@@ -1,0 +1,143 @@
+use reqwest::header::HeaderMap;
+use reqwest::{Method, RequestBuilder};
+
+use super::{Value, contract, json, pluck, text};
+
+#[derive(Clone)]
+pub struct Client {
+    http: reqwest::Client,
+    pub url: String,
+    headers: Vec<(String, String)>,
+}
+
+pub struct Reply {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub body: Value,
+}
+
+impl Client {
+    pub fn new(url: &str) -> Self {
+        Self { http: reqwest::Client::builder().no_proxy().build().unwrap(), url: url.to_owned(), headers: Vec::new() }
+    }
+
+    pub fn with_header(&self, name: &str, value: &str) -> Self {
+        let mut client = self.clone();
+        client.headers.retain(|(other, _)| other != name);
+        client.headers.push((name.to_owned(), value.to_owned()));
+        client
+    }
+
+    pub fn with_token(&self, token: &Value) -> Self {
+        self.with_header("authorization", &format!("Bearer {}", text(token)))
+    }
+
+    pub fn anonymous(&self) -> Self {
+        Self { headers: Vec::new(), ..self.clone() }
+    }
+
+    pub fn request(&self, method: &str, path: &str) -> RequestBuilder {
+        let method = Method::from_bytes(method.to_uppercase().as_bytes()).unwrap();
+        let request = self.http.request(method, format!("{}{path}", self.url));
+        self.headers.iter().fold(request, |request, (name, value)| request.header(name, value))
+    }
+
+    pub async fn send(&self, request: RequestBuilder) -> Reply {
+        let request = request.build().unwrap();
+        let (method, path) = (request.method().clone(), request.url().path().to_owned());
+        let response = self.http.execute(request).await.unwrap();
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let text = response.text().await.unwrap();
+        let body = serde_json::from_str(&text).unwrap_or(Value::String(text));
+        contract::check(method.as_str(), &path, status, &body);
+        Reply { status, headers, body }
+    }
+
+    pub async fn get(&self, path: &str) -> Reply {
+        self.send(self.request("get", path)).await
+    }
+
+    pub async fn delete(&self, path: &str) -> Reply {
+        self.send(self.request("delete", path)).await
+    }
+
+    pub async fn post(&self, path: &str, body: Value) -> Reply {
+        self.send(self.request("post", path).json(&body)).await
+    }
+
+    pub async fn put(&self, path: &str, body: Value) -> Reply {
+        self.send(self.request("put", path).json(&body)).await
+    }
+
+    pub async fn patch(&self, path: &str, body: Value) -> Reply {
+        self.send(self.request("patch", path).json(&body)).await
+    }
+
+    pub async fn login(&self, email: &str, password: &str) -> Reply {
+        self.anonymous().post("/v1/auth/login", json!({"email": email, "password": password})).await
+    }
+
+    /// The names on one page of a list.
+    pub async fn names(&self, path: &str) -> Vec<String> {
+        pluck(&self.get(path).await.is(200)["items"], "name")
+    }
+
+    /// A client with a new API key.
+    pub async fn key(&self, role: &str) -> Self {
+        self.with_token(
+            &self.post("/v1/api-keys", json!({"name": super::unique(role), "role": role})).await.is(201)["key"],
+        )
+    }
+
+    pub async fn start(&self, pipeline: &str) -> String {
+        text(&self.post(&format!("/v1/pipelines/{pipeline}/runs"), json!({})).await.is(201)["id"]).to_owned()
+    }
+
+    pub async fn peek(&self, run: &str) -> Value {
+        self.get(&format!("/v1/runs/{run}")).await.is(200)
+    }
+
+    pub async fn finished(&self, run: &str) -> Value {
+        self.get(&format!("/v1/runs/{run}?wait=150")).await.is(200)
+    }
+
+    pub async fn run(&self, pipeline: &str) -> Value {
+        self.post(&format!("/v1/pipelines/{pipeline}/runs?wait=150"), json!({})).await.is(201)
+    }
+
+    pub async fn cancel(&self, run: &str) -> Value {
+        self.post(&format!("/v1/runs/{run}/cancel?wait=150"), json!({})).await.is(200)
+    }
+
+    pub async fn warnings(&self, run: &Value) -> String {
+        let page = self.get(&format!("/v1/runs/{}/logs?level=warning&limit=1000", text(&run["id"]))).await.is(200);
+        pluck(&page["items"], "message").join("\n")
+    }
+}
+
+impl Reply {
+    #[track_caller]
+    pub fn is(self, status: u16) -> Value {
+        assert_eq!(self.status, status, "{}", self.body);
+        self.body
+    }
+
+    #[track_caller]
+    pub fn is_problem(self, status: u16, code: &str) -> Value {
+        assert_eq!(self.header("content-type"), "application/problem+json", "{} {}", self.status, self.body);
+        assert_eq!(self.body["code"], code, "{}", self.body);
+        self.is(status)
+    }
+
+    /// The pointers of a 422, sorted.
+    #[track_caller]
+    pub fn faults(self) -> Vec<String> {
+        let mut pointers = pluck(&self.is_problem(422, "validation_failed")["errors"], "pointer");
+        pointers.sort();
+        pointers
+    }
+
+    pub fn header(&self, name: &str) -> String {
+        self.headers.get(name).map(|value| value.to_str().unwrap().to_owned()).unwrap_or_default()
+    }
+}
