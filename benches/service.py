@@ -1,0 +1,69 @@
+"""Starts the release build and drives it over HTTP."""
+
+import http.client
+import json
+import re
+import secrets
+import subprocess
+import uuid
+from pathlib import Path
+from typing import Any
+
+BINARY = Path(__file__).parent.parent / "target/release/acequia"
+
+Json = dict[str, Any]
+
+
+def peak_megabytes(pid: int) -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+
+class Client:
+    def __init__(self, address: str, token: str = "") -> None:
+        self.address, self.token = address, token
+
+    def call(self, method: str, path: str, body: Json | None = None) -> Json:
+        connection = http.client.HTTPConnection(self.address)
+        connection.request(method, path, body and json.dumps(body), {"Authorization": f"Bearer {self.token}"})
+        response = connection.getresponse()
+        answer = json.load(response)
+        connection.close()
+        if response.status >= 300:
+            raise RuntimeError(answer)
+        return answer
+
+
+class Service(Client):
+    """A service with default settings, in a folder of its own."""
+
+    def __init__(self, folder: Path) -> None:
+        password = secrets.token_urlsafe()
+        settings = {
+            "ACEQUIA_LISTEN": "127.0.0.1:0",
+            "ACEQUIA_DATA_DIR": str(folder / uuid.uuid4().hex),
+            "ACEQUIA_FILES_DIR": str(folder),
+            "ACEQUIA_ADMIN_PASSWORD": password,
+            "ACEQUIA_LOG": "warn",
+        }
+        self.process = subprocess.Popen([BINARY, "serve"], env=settings, stdout=subprocess.PIPE, text=True)
+        super().__init__(re.findall(r"http://([\d.:]+)", self.process.stdout.readline())[0])
+        login = self.call("POST", "/v1/auth/login", {"email": "admin@localhost", "password": password})
+        self.token = login["access_token"]
+
+    def pipeline(self, source: Json, destination: Json, options: Json) -> str:
+        name = uuid.uuid4().hex[:12]
+        step = {"name": "copy", "type": "replicate", "tables": ["*"], "write_mode": "drop"} | options
+        for role, settings in (("source", source), ("destination", destination)):
+            step[role] = self.call("POST", "/v1/connections", {"name": f"{role}-{name}"} | settings)["name"]
+        return self.call("POST", "/v1/pipelines", {"name": name, "definition": {"steps": [step]}})["name"]
+
+    def run(self, pipeline: str) -> Json:
+        run = self.call("POST", f"/v1/pipelines/{pipeline}/runs?wait=3600")
+        if run["status"] != "succeeded":
+            raise RuntimeError(run["error"])
+        return run
+
+    def stop(self) -> None:
+        self.process.terminate()
+        self.process.wait()
