@@ -51,6 +51,23 @@ services:
         -c ssl_cert_file=/tls/server.pem -c ssl_key_file=/tmp/server.key -c ssl_ca_file=/tls/ca.pem
     healthcheck: *postgres-health
 
+  test-mariadb: &mysql-server
+    profiles: [test]
+    image: mariadb:10.11
+    ports: ["127.0.0.1::3306"]
+    environment:
+      MYSQL_ROOT_PASSWORD: ${TEST_PASSWORD:-}
+    volumes: ["${ACEQUIA_TEST_TLS_DIR:-./tests}:/tls:ro"]
+    command: ${TEST_MYSQL_OPTIONS:-} --ssl-ca=/tls/ca.pem --ssl-cert=/tls/server.pem --ssl-key=/tls/server.key
+    healthcheck:
+      test: ["CMD", "bash", "-c", "exec 3<>/dev/tcp/127.0.0.1/3306"]
+      interval: 1s
+      retries: 120
+
+  test-mysql:
+    <<: *mysql-server
+    image: mysql:8.4
+
 volumes:
   data:
   postgres:

@@ -40,6 +40,7 @@ impl Syntax {
     /// The request's rows with the given select list, narrowed by a condition of our own.
     pub fn select(self, list: &str, request: &ReadRequest, range: Option<String>) -> Result<String> {
         let from = match &request.origin {
+            Origin::Table(table, _) if request.own_rows_only => format!("ONLY {}", self.table(table)),
             Origin::Table(table, _) => self.table(table),
             Origin::Query(query) => format!("({}\n) AS q", user_sql::fragment(self.lexer, query)?),
         };
@@ -104,5 +105,16 @@ pub fn leading_literal(sql: &str) -> Option<(String, &str)> {
 
 pub const KEYS_COLLIDE: &str =
     "two different keys are equal under the destination's collation, so one row would replace the other";
-pub const ORPHAN_HINT: &str = "copy the missing parent rows too, or create the tables with `content: data_only`";
+pub const ORPHAN_HINT: &str =
+    "if parent rows are missing, copy them too, or have no keys with `drop` and `content: data_only`";
 pub const TYPE_CHANGED: &str = "its type in the destination changed during the load; run again";
+pub const OLD_ROWS_STAY: &str = "a trigger kept old rows from being deleted, so `truncate` can't replace them";
+pub const RAISED: &str = "a trigger or function refused a row; its message may quote the row, so it is withheld";
+
+/// Takes out what a server's message has in quotes, for a message that may quote a row.
+pub fn without_value(message: &str, quote: char) -> String {
+    match (message.find(quote), message.rfind(quote)) {
+        (Some(first), Some(last)) => format!("{}(a value){}", &message[..first], &message[last + 1..]),
+        _ => message.to_owned(),
+    }
+}

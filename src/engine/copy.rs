@@ -76,6 +76,12 @@ impl Running {
                 for (stream, (rows_read, published)) in group.iter().zip(results) {
                     let into = &stream.info.into;
                     published.warnings.iter().for_each(|warning| observer.warn(Some(into), warning));
+                    if stream.load.key.is_none() && published.rows_written < rows_read {
+                        observer.warn(
+                            Some(into),
+                            &format!("a trigger skipped or diverted {} rows", rows_read - published.rows_written),
+                        );
+                    }
                     observer
                         .ended(into, Outcome::Published(Receipt { rows_read, rows_written: published.rows_written }));
                 }

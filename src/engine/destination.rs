@@ -105,6 +105,8 @@ pub struct TablePlan {
     pub wire: Option<WireFormat>,
     /// Present for `merge` and `update`.
     pub key: Option<MergeKey>,
+    /// Leaves alone the rows of inheriting tables, which the group loads by themselves.
+    pub own_rows_only: bool,
     /// User types keep their own schemas rather than joining the table's.
     pub preserve_schemas: bool,
 }

@@ -65,6 +65,8 @@ pub struct ReadRequest {
     /// What errors call the rows' origin.
     pub label: String,
     pub origin: Origin,
+    /// Leaves out the rows of inheriting tables, which are copied by themselves.
+    pub own_rows_only: bool,
     /// A condition in the source's SQL.
     pub filter: Option<String>,
     pub columns: Vec<ReadColumn>,

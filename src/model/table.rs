@@ -39,11 +39,13 @@ pub struct Table {
     pub user_types: Vec<UserType>,
     /// The engine's own clauses after the column list.
     pub options: Vec<String>,
-    /// What the table has that no copy gets, such as triggers.
+    /// What the table has, beside its attachments, that no copy gets.
     pub uncopied: Vec<String>,
     pub dependents: Vec<Dependent>,
-    /// Reading it also gives the rows of child tables, which its own keys do not cover.
-    pub spans_children: bool,
+    /// The partitions or inheriting tables, at every depth, whose rows show in this one.
+    pub descendants: Vec<TableName>,
+    /// What is attached to the table and would be lost with it, such as triggers.
+    pub attachments: Vec<String>,
     pub access: Access,
     pub estimated_rows: Option<u64>,
     /// The size on disk, for splitting and ordering the work.
@@ -64,11 +66,17 @@ impl Table {
             options: Vec::new(),
             uncopied: Vec::new(),
             dependents: Vec::new(),
-            spans_children: false,
+            descendants: Vec::new(),
+            attachments: Vec::new(),
             access: Access::ALL,
             estimated_rows: None,
             bytes: 0,
         }
+    }
+
+    /// Whether it has inheriting tables, whose rows its own keys do not cover.
+    pub fn is_inherited(&self) -> bool {
+        self.kind == TableKind::Table && !self.descendants.is_empty()
     }
 
     pub fn column(&self, name: &str) -> Option<&Column> {
@@ -143,6 +151,8 @@ pub struct AutoId {
     pub always: bool,
     /// Ids of deleted rows are not given out again.
     pub never_reused: bool,
+    /// The highest id that has been given out, as far as the login can see.
+    pub highest: i64,
     /// The name of a sequence that belongs to the column.
     pub sequence: Option<String>,
     /// The sequence that it draws from, in the engine's SQL.
@@ -151,8 +161,26 @@ pub struct AutoId {
 
 #[derive(Debug, Clone)]
 pub struct Generated {
-    /// The clause that defines it, where another server of the engine can compute the same.
-    pub clause: Option<String>,
+    /// The clause that defines it.
+    pub clause: String,
+    /// Whether another server of the engine can compute the same.
+    pub portable: bool,
+}
+
+impl Generated {
+    /// Types may live in other schemas on the two sides, so qualifiers are left out of the comparison.
+    pub fn same_formula(&self, other: &Self) -> bool {
+        let bare = |clause: &str| -> String {
+            let unqualified = |cast: &str| {
+                let name_ends = cast.find([')', ' ', ',']).unwrap_or(cast.len());
+                cast[cast[..name_ends].rfind('.').map_or(0, |dot| dot + 1)..].to_owned()
+            };
+            let (first, casts) = clause.split_once("::").unwrap_or((clause, ""));
+            let whole: String = [first.to_owned()].into_iter().chain(casts.split("::").map(unqualified)).collect();
+            whole.replace(" STORED", "").replace(" VIRTUAL", "").split_whitespace().collect()
+        };
+        bare(&self.clause) == bare(&other.clause)
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -196,7 +224,7 @@ pub struct ForeignKey {
     pub on_update: KeyAction,
     pub deferral: Deferral,
     pub match_full: bool,
-    /// False where the source does not promise that its rows keep it.
+    /// False where the rows may break it.
     pub validated: bool,
 }
 
@@ -231,6 +259,12 @@ pub struct Constraint {
 pub enum Dependent {
     View(TableName),
     Child { table: TableName, on_delete: KeyAction },
+}
+
+impl Dependent {
+    pub fn child(&self) -> Option<&TableName> {
+        if let Self::Child { table, .. } = self { Some(table) } else { None }
+    }
 }
 
 /// What the connection's login may do with a table.

@@ -12,6 +12,8 @@ between!(within: Postgres => Postgres;
     batch_sizes_and_concurrency_take_effect,
     progress_shows_against_an_estimate,
     keys_that_the_destination_equates_are_refused,
+    triggers_neither_leak_nor_hide_rows,
+    identities_go_on_from_the_source_and_survive_a_merge,
 );
 
 async fn tables(rig: &Rig, rows: u32) {
@@ -204,4 +206,56 @@ async fn a_frozen_worker_cannot_publish_after_another_took_over() {
     eventually("the frozen worker gives up", async || rig.service.log().matches("the run stopped").count() == 2).await;
     assert_eq!(succeeded(rig.api().peek(&run).await)["rows_written"], 5);
     assert_eq!(rig.destination.text("SELECT count(*) FROM t").await, "6");
+}
+
+async fn triggers_neither_leak_nor_hide_rows(rig: Rig) {
+    tables(&rig, 1).await;
+    let trigger = async |event: &str, body: &str| {
+        let function =
+            format!("CREATE OR REPLACE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {body}; END $$");
+        rig.destination
+            .run(&format!(
+                "{function}; CREATE OR REPLACE TRIGGER g BEFORE {event} ON t FOR EACH ROW EXECUTE FUNCTION f()"
+            ))
+            .await;
+    };
+    let mut errors = Vec::new();
+    for body in [
+        "RAISE 'bad %', new.body",
+        "RAISE check_violation USING message = new.body",
+        "PERFORM current_setting(new.body)",
+    ] {
+        trigger("INSERT", body).await;
+        errors.push(rig.refusal(json!({"write_mode": "append"})).await);
+    }
+    errors.push(
+        rig.refusal(
+            json!({"write_mode": "drop", "tables": [{"query": "SELECT current_setting(body) FROM t", "into": "q"}]}),
+        )
+        .await,
+    );
+    assert!(!format!("{errors:?}{}", rig.service.log()).contains("wide enough"), "{errors:?}");
+
+    trigger("DELETE", "RETURN NULL").await;
+    assert_mentions(&rig.refusal(json!({"write_mode": "truncate"})).await, &["kept old rows"]);
+    trigger("INSERT", "RETURN NULL").await;
+    assert_mentions(&rig.api().warnings(&rig.copy(json!({"write_mode": "append"})).await).await, &["diverted 1 rows"]);
+    rig.destination.run("CREATE PUBLICATION downstream FOR TABLE t").await;
+    assert_mentions(
+        &rig.api().warnings(&rig.copy(json!({"write_mode": "drop"})).await).await,
+        &["trigger \"g\"", "downstream"],
+    );
+}
+
+async fn identities_go_on_from_the_source_and_survive_a_merge(rig: Rig) {
+    rig.source
+        .run("CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY (START 5000), code text PRIMARY KEY, v int)")
+        .await;
+    rig.source.run("INSERT INTO t (code) VALUES ('a'), ('gone'); DELETE FROM t WHERE code = 'gone'").await;
+    for _ in 0..2 {
+        rig.copy(json!({"write_mode": "merge"})).await;
+    }
+    assert_eq!(rig.destination.text("INSERT INTO t (code) VALUES ('b') RETURNING id").await, "5002");
+    rig.source.run("UPDATE t SET id = DEFAULT").await;
+    assert_mentions(&rig.refusal(json!({"write_mode": "merge"})).await, &["column \"id\""]);
 }

@@ -1,8 +1,8 @@
 use crate::support::rig::MANY;
 use crate::support::*;
 
-between!(within: Postgres => Postgres; tables_go_to_the_chosen_schemas, partitions_and_ranges_give_each_row_once);
-between!(to_sqlite: Postgres => Sqlite; names_that_differ_only_in_case_collide);
+between!(within: Postgres => Postgres; tables_go_to_the_chosen_schemas, partitions_and_ranges_give_each_row_once, inheriting_tables_give_and_get_each_row_once, partitions_are_guarded_like_their_parent);
+between!(to_sqlite: Postgres => Sqlite; names_that_differ_only_in_case_collide, keys_match_by_value_whatever_their_spelling);
 
 const PLACES: &str =
     "SELECT schemaname || '.' || tablename FROM pg_tables WHERE schemaname !~ '^pg_|^information_schema$' ORDER BY 1";
@@ -64,4 +64,56 @@ async fn names_that_differ_only_in_case_collide(rig: Rig) {
     assert_mentions(&rig.refusal(json!({"write_mode": "drop"})).await, &["\"public.T\", \"public.t\" collide"]);
     assert_mentions(&rig.refusal(json!({"write_mode": "drop", "tables": ["t"]})).await, &["\"Id\", \"id\" collide"]);
     rig.copy(json!({"write_mode": "drop", "tables": [{"name": "t", "columns": ["Id"]}]})).await;
+}
+
+async fn inheriting_tables_give_and_get_each_row_once(rig: Rig) {
+    rig.both("CREATE TABLE parent (id int PRIMARY KEY); CREATE TABLE kid (x int) INHERITS (parent)").await;
+    rig.source.run("INSERT INTO parent VALUES (1); INSERT INTO kid VALUES (2, 5)").await;
+    for mode in ["append", "truncate", "merge"] {
+        rig.copy(json!({"write_mode": mode, "tables": [{"name": "*", "key": ["id"]}]})).await;
+        rig.assert_same("SELECT tableoid::regclass, id FROM parent ORDER BY id").await;
+    }
+    assert_mentions(
+        &rig.refusal(json!({"write_mode": "truncate", "tables": ["parent"]})).await,
+        &["public.kid", "inherit"],
+    );
+    rig.copy(json!({"write_mode": "drop", "tables": [{"name": "parent", "into": "flat"}]})).await;
+    assert_eq!(rig.destination.text("SELECT * FROM flat ORDER BY id").await, "1; 2");
+}
+
+async fn partitions_are_guarded_like_their_parent(rig: Rig) {
+    rig.both("CREATE TABLE p (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE p1 PARTITION OF p DEFAULT; INSERT INTO p VALUES (1)").await;
+    for (referenced, emptied) in [("p1", "p"), ("p", "p1")] {
+        rig.destination.run(&format!("DROP TABLE IF EXISTS c; CREATE TABLE c (p int REFERENCES {referenced} ON DELETE CASCADE); INSERT INTO c VALUES (1)")).await;
+        assert_mentions(
+            &rig.refusal(json!({"write_mode": "truncate", "tables": [emptied]})).await,
+            &["cascade", "public.c"],
+        );
+        let own = json!({"write_mode": "truncate", "destination": "source", "tables": [{"name": referenced, "into": emptied}]});
+        assert_mentions(&rig.refusal(own).await, &["onto itself"]);
+    }
+    assert_mentions(
+        &rig.refusal(json!({"write_mode": "merge", "tables": ["p", "p1"]})).await,
+        &["can't both be loaded"],
+    );
+}
+
+async fn keys_match_by_value_whatever_their_spelling(rig: Rig) {
+    let uuid = "abcdef00-0000-0000-0000-000000000000";
+    rig.source.run("CREATE TABLE t (at timestamp, id uuid, n numeric, v int)").await;
+    rig.source
+        .run(&format!(
+            "INSERT INTO t VALUES ('2024-01-01 10:00', '{uuid}', 10.0, 1), ('2024-01-01 10:00', '{uuid}', 10.00, 2)"
+        ))
+        .await;
+    rig.destination.run("CREATE TABLE t (at DATETIME, id TEXT, n TEXT, v INT)").await;
+    rig.destination.run(&format!("INSERT INTO t VALUES ('2024-01-01T10:00:00.000000', upper('{uuid}'), '10', 0), ('2024-01-01 10:00:00', '{uuid}', '1', 0)")).await;
+    rig.copy(json!({"write_mode": "merge", "tables": [{"name": "t", "key": ["at", "id", "n"]}]})).await;
+    assert_eq!(rig.destination.text("SELECT n, v FROM t ORDER BY v").await, "1|0; 10|2");
+
+    rig.source.run("CREATE TABLE p (id numeric PRIMARY KEY); CREATE TABLE c (p numeric(8,2) REFERENCES p); INSERT INTO p VALUES (1); INSERT INTO c VALUES (1)").await;
+    assert_mentions(
+        &rig.api().warnings(&rig.copy(json!({"write_mode": "drop", "tables": ["p", "c"]})).await).await,
+        &["not held to the foreign key"],
+    );
 }

@@ -2,8 +2,8 @@
 
 use crate::support::*;
 
-between!(within: Sqlite => Sqlite; each_value_keeps_its_own_type, a_tables_own_clauses_are_carried, conflict_clauses_drop_no_row);
-between!(to_postgres: Sqlite => Postgres; declared_types_become_real_ones, what_postgres_cannot_hold_is_refused, orphans_in_the_source_are_copied_as_they_are);
+between!(within: Sqlite => Sqlite; each_value_keeps_its_own_type, a_tables_own_clauses_are_carried, conflict_clauses_drop_no_row, triggers_neither_leak_nor_hide_rows);
+between!(to_postgres: Sqlite => Postgres; declared_types_become_real_ones, what_postgres_cannot_hold_is_refused, orphans_in_the_source_are_copied_as_they_are, compound_views_and_defaults_keep_their_meaning);
 
 async fn each_value_keeps_its_own_type(rig: Rig) {
     rig.source.run("CREATE TABLE t (i INTEGER, r REAL, x TEXT, d DATETIME, n DECIMAL(5,2), plain); CREATE TABLE s (a ANY) STRICT").await;
@@ -42,15 +42,16 @@ async fn each_value_keeps_its_own_type(rig: Rig) {
 async fn a_tables_own_clauses_are_carried(rig: Rig) {
     rig.source
         .run(
-            "CREATE TABLE t (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT COLLATE NOCASE UNIQUE, n INT DEFAULT (1 + 2) CHECK (n IN (3, 4)),
+            "CREATE TABLE t (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT COLLATE NOCASE UNIQUE, n INT DEFAULT (1 + 2) CHECK (t.n IN (3, 4)),
                  twice AS (n * 2), boss REFERENCES t DEFERRABLE INITIALLY DEFERRED, odd \"DOUBLE, 'x'\" DEFAULT word);
-             CREATE UNIQUE INDEX once ON t (abs(boss)) WHERE boss > 0; INSERT INTO t (id, name) VALUES (5, 'a');
+             CREATE UNIQUE INDEX once ON t (abs(boss)) WHERE boss > 0; INSERT INTO t (id, name) VALUES (4, 'a'), (5, 'z'); DELETE FROM t WHERE id = 5;
              CREATE TABLE w (k TEXT PRIMARY KEY, v INT) WITHOUT ROWID, STRICT; CREATE VIRTUAL TABLE found USING fts5(body)",
         )
         .await;
     let run = rig.copy(json!({"write_mode": "drop"})).await;
-    assert_eq!(rig.api().warnings(&run).await, "");
-    assert_eq!(rig.destination.tables().await, ["t", "w"]);
+    assert_eq!(rig.api().warnings(&run).await, "\"found\" is a virtual or foreign table, so it is copied only by name");
+    rig.copy(json!({"write_mode": "drop", "tables": [{"name": "t", "into": "renamed"}]})).await;
+    assert_eq!(rig.destination.tables().await, ["renamed", "t", "w"]);
     rig.destination.run("DELETE FROM t; BEGIN; INSERT INTO t (name, boss) VALUES ('b', 7); INSERT INTO t (name) VALUES ('c'); COMMIT").await;
     assert_eq!(rig.destination.text("SELECT * FROM t WHERE name = 'B'").await, "6|b|3|6|7|word");
     for broken in [
@@ -140,7 +141,40 @@ async fn what_postgres_cannot_hold_is_refused(rig: Rig) {
 async fn orphans_in_the_source_are_copied_as_they_are(rig: Rig) {
     rig.source.run("PRAGMA foreign_keys = OFF; CREATE TABLE p (id INTEGER PRIMARY KEY); CREATE TABLE c (p INTEGER REFERENCES P); INSERT INTO c VALUES (9)").await;
     let run = rig.copy(json!({"write_mode": "drop"})).await;
-    assert_mentions(&rig.api().warnings(&run).await, &["does not keep the foreign key"]);
+    assert_mentions(&rig.api().warnings(&run).await, &["not held to the foreign key"]);
     rig.assert_same("SELECT * FROM c").await;
     assert!(rig.destination.attempt("INSERT INTO c VALUES (10)").await.is_err());
+}
+
+async fn triggers_neither_leak_nor_hide_rows(rig: Rig) {
+    rig.both("CREATE TABLE t (v TEXT); INSERT INTO t VALUES ('private')").await;
+    rig.destination
+        .run(
+            "CREATE TABLE seen (v UNIQUE); INSERT INTO seen VALUES ('private');
+             CREATE TRIGGER note AFTER INSERT ON t BEGIN INSERT OR IGNORE INTO seen VALUES (new.v); END;
+             CREATE TRIGGER keep BEFORE DELETE ON t BEGIN SELECT raise(IGNORE); END",
+        )
+        .await;
+    rig.copy(json!({"write_mode": "append"})).await;
+    assert_mentions(&rig.refusal(json!({"write_mode": "truncate"})).await, &["kept old rows"]);
+
+    rig.destination
+        .run("CREATE TRIGGER refuse BEFORE INSERT ON t BEGIN SELECT raise(ABORT, 'bad ' || new.v); END")
+        .await;
+    let query = json!({"query": "SELECT json_extract('{}', v) AS v FROM t", "into": "q"});
+    for tables in [json!(["t"]), json!([query])] {
+        assert!(!rig.refusal(json!({"write_mode": "append", "tables": tables})).await.contains("private"));
+    }
+}
+
+async fn compound_views_and_defaults_keep_their_meaning(rig: Rig) {
+    rig.source
+        .run(
+            "CREATE TABLE t (a TEXT, i INTEGER, flag TEXT DEFAULT TRUE, at TEXT DEFAULT CURRENT_TIMESTAMP); INSERT INTO t (a, i) VALUES ('x', 1);
+             CREATE VIEW mixed AS SELECT a, i FROM t UNION ALL SELECT 5, 2.5",
+        )
+        .await;
+    rig.copy(json!({"write_mode": "drop", "tables": ["t", "mixed"]})).await;
+    assert_eq!(rig.destination.text("SELECT * FROM mixed ORDER BY i").await, "x|1; 5|2.5");
+    assert_eq!(rig.destination.text("INSERT INTO t DEFAULT VALUES RETURNING flag, length(at)").await, "1|19");
 }

@@ -3,6 +3,7 @@
 use crate::support::*;
 
 in_each_direction!(a_created_table_works_like_its_source, content_chooses_what_is_carried);
+on_each_engine!(a_generated_column_is_left_only_to_the_same_formula);
 
 async fn shop(rig: &Rig) {
     let key = rig.source.auto_key();
@@ -77,4 +78,24 @@ async fn content_chooses_what_is_carried(rig: Rig) {
 
     let alone = rig.copy(json!({"write_mode": "drop", "tables": [{"name": "orders", "into": "lone_orders"}]})).await;
     assert_mentions(&rig.api().warnings(&alone).await, &["foreign key", "customers"]);
+}
+
+async fn a_generated_column_is_left_only_to_the_same_formula(rig: Rig) {
+    let table = |factor: u32| {
+        format!(
+            "CREATE TABLE t (id integer PRIMARY KEY, p integer, g integer GENERATED ALWAYS AS (p * {factor}) STORED)"
+        )
+    };
+    rig.source.run(&format!("{}; INSERT INTO t (id, p) VALUES (1, 5)", table(2))).await;
+    rig.destination.run(&table(3)).await;
+    assert_mentions(&rig.refusal(json!({"write_mode": "append"})).await, &["column \"g\""]);
+    for mode in ["drop", "merge"] {
+        rig.copy(json!({"write_mode": mode})).await;
+    }
+    rig.destination.run("INSERT INTO t (id, p) VALUES (2, 6)").await;
+    assert_eq!(rig.destination.text("SELECT g FROM t ORDER BY id").await, "10; 12");
+    assert_mentions(
+        &rig.refusal(json!({"write_mode": "merge", "tables": [{"name": "t", "columns": ["id", "g"]}]})).await,
+        &["column \"g\""],
+    );
 }

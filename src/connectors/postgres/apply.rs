@@ -4,7 +4,7 @@ use super::load::Draft;
 use super::pool::{Conn, number};
 use super::publish::Step;
 use super::{SQL, literal};
-use crate::connectors::sql::{KEYS_COLLIDE, ORDER_COLUMN, TYPE_CHANGED, join};
+use crate::connectors::sql::{KEYS_COLLIDE, OLD_ROWS_STAY, ORDER_COLUMN, TYPE_CHANGED, join};
 use crate::engine::destination::{Action, MergeKey, TablePlan};
 use crate::engine::{Error, Result};
 use crate::model::table::{Column, Dependent, KeyAction};
@@ -90,30 +90,31 @@ async fn keep_last(conn: &Conn, draft: &Draft<'_>, key: &MergeKey) -> Result<u64
 pub async fn apply(conn: &Conn, drafts: &[Draft<'_>]) -> Result<Vec<u64>> {
     for draft in drafts {
         lock(conn, draft).await?;
+        check_fixed_columns(conn, draft).await?;
     }
-    let (mut parts, mut owners) = (Vec::new(), Vec::new());
-    for draft in drafts.iter().filter(|draft| draft.plan().action == Action::Truncate) {
-        parts.push(format!("DELETE FROM {} RETURNING 1", SQL.table(&draft.plan().table.name)));
-        owners.push(None);
+    let emptied: Vec<_> = drafts.iter().map(Draft::plan).filter(|plan| plan.action == Action::Truncate).collect();
+    let mut parts = Vec::new();
+    for plan in &emptied {
+        parts.extend([format!("SELECT FROM {}", rows_of(plan)), format!("DELETE FROM {} RETURNING 1", rows_of(plan))]);
     }
+    let mut counts = Vec::new();
     // A key with an action fires at the end of the statement, and would hit the new rows too.
-    if drafts.iter().any(|draft| draft.plan().action == Action::Truncate && has_acting_child(draft.plan())) {
-        conn.batch_execute(&together(&parts)).await?;
-        (parts, owners) = (Vec::new(), Vec::new());
+    if emptied.iter().copied().any(has_acting_child) {
+        counts = together(conn, &std::mem::take(&mut parts)).await?;
     }
-    for (index, draft) in drafts.iter().enumerate() {
-        for part in changes(draft) {
-            parts.push(part);
-            owners.push(Some(index));
-        }
+    let changes: Vec<_> = drafts.iter().map(changes).collect();
+    parts.extend(changes.iter().flatten().cloned());
+    counts.extend(together(conn, &parts).await?);
+
+    let mut counts = counts.into_iter();
+    if emptied.iter().any(|_| counts.next() != counts.next()) {
+        return Err(Error::refused(OLD_ROWS_STAY));
     }
-    let mut written = vec![0; drafts.len()];
-    for (row, owner) in conn.rows(&together(&parts)).await?.iter().zip(owners) {
-        if let Some(index) = owner {
-            written[index] += number(row, 0);
-        }
-    }
-    Ok(written)
+    Ok(changes.iter().map(|parts| counts.by_ref().take(parts.len()).sum()).collect())
+}
+
+fn rows_of(plan: &TablePlan) -> String {
+    format!("{}{}", if plan.own_rows_only { "ONLY " } else { "" }, SQL.table(&plan.table.name))
 }
 
 fn has_acting_child(plan: &TablePlan) -> bool {
@@ -121,11 +122,12 @@ fn has_acting_child(plan: &TablePlan) -> bool {
     plan.table.dependents.iter().any(acts)
 }
 
-/// The parts run in order, since each is counted before the next is looked at.
-fn together(parts: &[String]) -> String {
+/// Counts the rows of each part. They run in order, since each is counted before the next is looked at.
+async fn together(conn: &Conn, parts: &[String]) -> Result<Vec<u64>> {
     let named = join(parts.iter().enumerate(), ", ", |(place, part)| format!("_acequia_{place} AS ({part})"));
     let counts = join(0..parts.len(), ", ", |place| format!("(SELECT count(*) FROM _acequia_{place})"));
-    format!("WITH {named} SELECT unnest(ARRAY[{counts}])")
+    let rows = conn.rows(&format!("WITH {named} SELECT unnest(ARRAY[{counts}])")).await?;
+    Ok(rows.iter().map(|row| number(row, 0)).collect())
 }
 
 /// Keeps other writers out where their rows would be missed. Readers are not held up.
@@ -146,14 +148,34 @@ async fn lock(conn: &Conn, draft: &Draft<'_>) -> Result<()> {
     }
 }
 
+/// An identity that is `GENERATED ALWAYS` can be given on insert, but never updated.
+fn is_fixed(plan: &TablePlan, column: &str) -> bool {
+    plan.table.column(column).and_then(|column| column.auto_id.as_ref()).is_some_and(|auto_id| auto_id.always)
+}
+
+async fn check_fixed_columns(conn: &Conn, draft: &Draft<'_>) -> Result<()> {
+    let (plan, stage) = (draft.plan(), draft.sql());
+    let Some(key) = &plan.key else { return Ok(()) };
+    let fixed: Vec<_> = plan.column_names().filter(|name| !plan.is_key(name) && is_fixed(plan, name)).collect();
+    for name in fixed {
+        let (table, matched, column) = (rows_of(plan), SQL.equal("d", "s", &key.columns), SQL.name(name));
+        let differing =
+            format!("SELECT FROM {table} d JOIN {stage} s ON {matched} WHERE d.{column} <> s.{column} LIMIT 1");
+        if !conn.rows(&differing).await?.is_empty() {
+            return Err(Error::in_column(name, "it would change, and is GENERATED ALWAYS in the destination"));
+        }
+    }
+    Ok(())
+}
+
 fn changes(draft: &Draft<'_>) -> Vec<String> {
     let (plan, stage) = (draft.plan(), draft.sql());
     let (table, columns) = (SQL.table(&plan.table.name), SQL.names(plan.column_names()));
     let insert = format!("INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE SELECT {columns} FROM {stage} s");
     let Some(key) = &plan.key else { return vec![format!("{insert} RETURNING 1")] };
 
-    let matched = SQL.equal("d", "s", &key.columns);
-    let others = plan.column_names().filter(|name| !plan.is_key(name));
+    let (table, matched) = (rows_of(plan), SQL.equal("d", "s", &key.columns));
+    let others = plan.column_names().filter(|name| !plan.is_key(name) && !is_fixed(plan, name));
     let assignments = join(others, ", ", |name| format!("{0} = s.{0}", SQL.name(name)));
     let not_older = key.newer_by.as_ref().map(|name| format!(" AND (d.{0} IS NULL OR s.{0} >= d.{0})", SQL.name(name)));
     let mut parts = vec![match assignments.is_empty() {

@@ -82,7 +82,8 @@ struct RawTable {
     name: TableName,
     kind: TableKind,
     estimated_rows: Option<u64>,
-    spans_children: bool,
+    descendants: Vec<TableName>,
+    attachments: Vec<String>,
     bytes: u64,
     access: Access,
     columns: Vec<RawColumn>,
@@ -111,6 +112,7 @@ struct RawSequence {
     sql: String,
     name: String,
     increment: i64,
+    highest: i64,
     owned: bool,
 }
 
@@ -153,7 +155,8 @@ impl Server {
             foreign_keys: raw.foreign_keys.into_iter().map(foreign_key).collect(),
             dependents: raw.dependents.into_iter().map(dependent).collect(),
             uncopied: raw.uncopied,
-            spans_children: raw.spans_children,
+            descendants: raw.descendants,
+            attachments: raw.attachments,
             access: raw.access,
             estimated_rows: raw.estimated_rows,
             bytes: raw.bytes,
@@ -188,13 +191,14 @@ impl Server {
                 column.auto_id = Some(AutoId {
                     always: raw.identity == "a",
                     never_reused: true,
+                    highest: sequence.highest,
                     counter: Some(sequence.sql).filter(|_| sequence.increment > 0),
                     sequence: Some(sequence.name).filter(|_| sequence.owned),
                 });
             }
             (_, Some(sql)) if !raw.generated.is_empty() => {
-                let clause = (!raw.calls_local_function).then(|| format!("GENERATED ALWAYS AS ({sql}) STORED"));
-                column.generated = Some(Generated { clause });
+                let clause = format!("GENERATED ALWAYS AS ({sql}) STORED");
+                column.generated = Some(Generated { clause, portable: !raw.calls_local_function });
             }
             (_, Some(sql)) => column.default = Some(ColumnDefault { portable: portable_default(&sql, logical), sql }),
             (_, None) => {}

@@ -33,7 +33,7 @@ fn column_definition(draft: &Draft<'_>, column: &Column) -> String {
     if !column.nullable {
         sql.push_str(" NOT NULL");
     }
-    if let Some(clause) = column.generated.as_ref().and_then(|generated| generated.clause.as_ref()) {
+    if let Some(clause) = column.generated.as_ref().map(|generated| &generated.clause) {
         sql.push_str(&format!(" {}", homes.respell(clause)));
     }
     if let Some(default) = column.default.as_ref().filter(|default| default.portable.is_some()) {
@@ -107,13 +107,18 @@ fn numbering(draft: &Draft<'_>, column: &Column) -> Option<String> {
         )
     };
     // Ids beyond a sequence's range can never collide with its numbers.
-    let highest = format!("SELECT max({name}) AS id FROM {table} WHERE {name} <= {}", i64::MAX - 1_000_000_000);
+    let highest =
+        format!("SELECT greatest(max({name}), {}) AS id FROM {table} WHERE {name} < {}", auto_id.highest, i64::MAX);
     Some(format!("{attach}; SELECT setval({}, id::bigint) FROM ({highest}) loaded WHERE id >= 1", literal(&sequence)))
 }
 
 pub fn foreign_key(child: &str, key: &ForeignKey, parent: &str) -> Step {
-    let validity = if key.validated { "" } else { " NOT VALID" };
-    let statement = format!("ALTER TABLE {child} ADD {}{validity}", SQL.foreign_key(key, parent));
+    let mut statement = format!("ALTER TABLE {child} ADD {}", SQL.foreign_key(key, parent));
+    if !key.validated {
+        let validate = format!("ALTER TABLE {child} VALIDATE CONSTRAINT {}", SQL.name(&key.name));
+        let if_it_holds = format!("BEGIN {validate}; EXCEPTION WHEN foreign_key_violation THEN NULL; END");
+        statement.push_str(&format!(" NOT VALID; DO {}", literal(&if_it_holds)));
+    }
     Step::optional(statement, format!("the foreign key \"{}\"", key.name))
 }
 

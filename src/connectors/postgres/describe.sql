@@ -2,13 +2,12 @@ SELECT json_build_object(
   'name', json_build_object('schema', n.nspname, 'name', c.relname),
   'kind', :kind,
   'estimated_rows', :estimated_rows,
-  'spans_children', c.relkind = 'r' AND c.relhassubclass AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid),
+  'descendants', ARRAY(
+     SELECT json_build_object('schema', s.nspname, 'name', d.relname)
+     FROM pg_class d JOIN pg_namespace s ON s.oid = d.relnamespace WHERE d.oid = ANY (tree.oids) AND d.oid <> c.oid),
   -- pg_relation_size would wait for a lock on the table, so the planner's figures serve.
-  'bytes', current_setting('block_size')::int8 * CASE
-     WHEN c.relkind = 'p' THEN (
-       WITH RECURSIVE tree AS (SELECT c.oid UNION ALL SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = tree.oid)
-       SELECT max(greatest(p.relpages, pg_stat_get_live_tuples(p.oid) / 64)) FROM tree JOIN pg_class p USING (oid))
-     ELSE greatest(c.relpages, pg_stat_get_live_tuples(c.oid) / 64) END,
+  'bytes', current_setting('block_size')::int8 * (
+     SELECT max(greatest(p.relpages, pg_stat_get_live_tuples(p.oid) / 64)) FROM pg_class p WHERE p.oid = ANY (tree.oids)),
   'access', json_build_object(
      'select', has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE'),
      'insert', has_any_column_privilege(c.oid, 'INSERT'),
@@ -31,6 +30,8 @@ SELECT json_build_object(
        'sequence', CASE WHEN a.attidentity <> '' OR d.oid IS NOT NULL THEN (
           SELECT json_build_object(
             'sql', s.oid::regclass::text, 'name', s.relname, 'increment', q.seqincrement,
+            'highest', coalesce(CASE WHEN has_sequence_privilege(s.oid, 'SELECT, USAGE') THEN pg_sequence_last_value(s.oid) END,
+                                greatest(q.seqstart, 1) - 1),
             'owned', EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = s.oid AND refobjid = c.oid))
           FROM pg_class s JOIN pg_sequence q ON q.seqrelid = s.oid
           WHERE s.oid = ANY (ARRAY(
@@ -76,18 +77,25 @@ SELECT json_build_object(
      FROM pg_constraint f WHERE f.conrelid = c.oid AND f.contype = 'f' AND f.conparentid = 0 ORDER BY f.conname),
   'dependents', ARRAY(
      SELECT json_build_object('table', json_build_object('schema', s.nspname, 'name', o.relname), 'on_delete', u.on_delete)
-     FROM (SELECT DISTINCT coalesce(f.conrelid, w.ev_class) AS oid, f.confdeltype AS on_delete
+     FROM (SELECT DISTINCT coalesce(pg_partition_root(f.conrelid)::oid, f.conrelid, w.ev_class) AS oid, f.confdeltype AS on_delete
            FROM pg_depend d
-           LEFT JOIN pg_constraint f ON d.classid = 'pg_constraint'::regclass AND f.oid = d.objid
-                                    AND f.confrelid = c.oid AND f.conparentid = 0
-           LEFT JOIN pg_rewrite w ON d.classid = 'pg_rewrite'::regclass AND w.oid = d.objid AND w.ev_class <> c.oid
-           WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = c.oid AND d.deptype = 'n') u
+           LEFT JOIN pg_constraint f ON d.classid = 'pg_constraint'::regclass AND f.oid = d.objid AND f.confrelid = d.refobjid
+           LEFT JOIN pg_rewrite w ON d.classid = 'pg_rewrite'::regclass AND w.oid = d.objid AND w.ev_class <> d.refobjid
+           WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = ANY (tree.oids) AND d.deptype = 'n') u
      JOIN pg_class o ON o.oid = u.oid JOIN pg_namespace s ON s.oid = o.relnamespace
      WHERE o.relname NOT LIKE '\_acequia\_%'),
-  'uncopied', ARRAY(
+  'attachments', ARRAY(
      SELECT format('the trigger "%s"', tgname) FROM pg_trigger WHERE c.relhastriggers AND tgrelid = c.oid AND NOT tgisinternal
-     UNION ALL SELECT 'the row-security policies' WHERE c.relrowsecurity
+     UNION ALL SELECT format('its place in the publication "%s"', pubname)
+     FROM pg_publication_rel JOIN pg_publication b ON b.oid = prpubid WHERE prrelid = c.oid),
+  'uncopied', ARRAY(
+     SELECT 'the row-security policies' WHERE c.relrowsecurity
      UNION ALL SELECT 'the partitioning' WHERE c.relkind = 'p'))
 FROM (VALUES :names) wanted (schema, name)
 JOIN pg_namespace n ON n.nspname = wanted.schema
 JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = wanted.name AND c.relkind IN ('r', 'p', 'v', 'm', 'f')
+CROSS JOIN LATERAL (
+  SELECT CASE WHEN NOT c.relhassubclass THEN ARRAY[c.oid] ELSE ARRAY(
+     WITH RECURSIVE below AS (SELECT c.oid UNION SELECT inhrelid FROM pg_inherits JOIN below ON inhparent = below.oid)
+     SELECT oid FROM below) END AS oids
+  OFFSET 0) tree

@@ -177,6 +177,7 @@ impl Dialect for Warehouse {
             LogicalType::Timestamp { .. } | LogicalType::Date | LogicalType::Time { .. } => {
                 Some("(now() AT TIME ZONE 'UTC')".into())
             }
+            LogicalType::Text { .. } => Some("to_char(now() AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI:SS')".into()),
             _ => None,
         }
     }

@@ -2,7 +2,7 @@ use std::error::Error as _;
 
 use tokio_postgres::error::DbError;
 
-use crate::connectors::sql::ORPHAN_HINT;
+use crate::connectors::sql::{ORPHAN_HINT, RAISED, without_value};
 use crate::engine::{Error, ErrorKind};
 
 impl From<tokio_postgres::Error> for Error {
@@ -30,7 +30,7 @@ fn kind(error: &DbError) -> ErrorKind {
         "28000" | "28P01" => ErrorKind::SignIn,
         "3D000" => ErrorKind::Database,
         "42501" | "25006" => ErrorKind::Privilege,
-        "42883" | "42704" | "42703" | "42P01" | "3F000" | "42804" | "42830" => ErrorKind::Undefined,
+        "42883" | "42704" | "42703" | "42P01" | "3F000" | "42804" | "42830" | "54000" => ErrorKind::Undefined,
         "55P03" | "40P01" | "40001" | "53300" => ErrorKind::Contention,
         // Two sessions chose the same name for something that the server makes by itself.
         "23505" if error.schema() == Some("pg_catalog") => ErrorKind::Contention,
@@ -43,13 +43,20 @@ fn kind(error: &DbError) -> ErrorKind {
 /// The server's detail and context quote rows, so only a column's name is taken from them.
 fn message(error: &DbError) -> String {
     let code = error.code().code();
+    let in_function = error.where_().is_some_and(|context| context.contains(" function "));
     let text = match code {
+        _ if error.routine().is_some_and(|routine| routine.starts_with("exec_stmt_")) => {
+            format!("{RAISED} (SQLSTATE {code})")
+        }
+        "22021" => "text holds U+0000 or bytes that are not UTF-8, which PostgreSQL can't store".to_owned(),
+        "22P05" => "text holds a character that the database can't store".to_owned(),
+        "2BP01" => format!("{}: {}", error.message(), error.detail().unwrap_or_default()),
         "23503" => format!("{}; {ORPHAN_HINT}", error.message()),
         "23505" if error.message().starts_with("could not create") => format!("{}: a key repeats", error.message()),
         "42501" if error.message().contains("row-level security") => {
             format!("{}; the login needs BYPASSRLS, or some rows would go unseen", error.message())
         }
-        _ if code.starts_with("22") => without_value(error.message()),
+        _ if code.starts_with("22") || (in_function && !code.starts_with("23")) => without_value(error.message(), '"'),
         _ => error.message().to_owned(),
     };
     match error.where_().and_then(copy_column) {
@@ -58,11 +65,14 @@ fn message(error: &DbError) -> String {
     }
 }
 
-/// A data exception quotes the value that it could not take.
-fn without_value(message: &str) -> String {
-    match (message.find('"'), message.rfind('"')) {
-        (Some(first), Some(last)) => format!("{}(a value){}", &message[..first], &message[last + 1..]),
-        _ => message.to_owned(),
+/// For a query that was running: whatever its error quotes may have come from a row.
+pub fn while_reading(error: tokio_postgres::Error) -> Error {
+    match error.as_db_error().map(|refusal| refusal.code().code().starts_with("22")) {
+        Some(false) => {
+            let error = Error::from(error);
+            Error { message: without_value(&error.message, '"'), ..error }
+        }
+        _ => error.into(),
     }
 }
 

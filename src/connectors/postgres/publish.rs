@@ -104,7 +104,7 @@ impl Group<'_> {
 
         let finish = |index: usize| async move {
             let conn = self.load.lender.get().await?;
-            conn.batch_execute("BEGIN; SET LOCAL maintenance_work_mem = '256MB'").await?;
+            conn.batch_execute("BEGIN").await?;
             let rows_copied = self.drafts[index].table.rows_copied.load(Ordering::Relaxed);
             let published = self.finish_draft(&conn, index, rows_copied).await?;
             conn.batch_execute("COMMIT").await?;

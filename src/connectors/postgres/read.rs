@@ -9,6 +9,7 @@ use tokio_postgres::Statement;
 use tokio_postgres::types::Json;
 
 use super::codec::Decoder;
+use super::error::while_reading;
 use super::pool::Conn;
 use super::server::{Server, read_catalog};
 use super::types::{TypeCatalog, TypeRef, type_ref};
@@ -144,7 +145,7 @@ impl Reader for Snapshot {
         let last = if let Some(format) = request.wire {
             let mut batch = WireBuilder::new(request);
             let mut header = if format == WireFormat::Binary { BINARY_HEADER.len() } else { 0 };
-            while let Some(message) = rows.try_next().await? {
+            while let Some(message) = rows.try_next().await.map_err(while_reading)? {
                 let row = message.get(std::mem::take(&mut header)..).unwrap_or_default();
                 if row != BINARY_TRAILER
                     && let Some(full) = batch.push(row)?
@@ -156,7 +157,7 @@ impl Reader for Snapshot {
             batch.take()?
         } else {
             let (mut batch, mut decoder) = (BatchBuilder::new(request), Decoder::default());
-            while let Some(row) = rows.try_next().await? {
+            while let Some(row) = rows.try_next().await.map_err(while_reading)? {
                 decoder.row(&row, request, &mut batch)?;
                 drop(row);
                 if let Some(full) = batch.end_row()? {

@@ -17,6 +17,7 @@ use crate::model::table::{
     PortableDefault, Table, TableKind,
 };
 use crate::model::table_name::TableName;
+use crate::model::types::LogicalType;
 
 pub const STRICT: &str = "STRICT";
 pub const WITHOUT_ROWID: &str = "WITHOUT ROWID";
@@ -101,14 +102,22 @@ impl Schema {
     fn table(&self, conn: &Connection, object: &Object) -> Result<Table> {
         let mut table = Table::new(object.entry.name.clone(), object.entry.kind, Vec::new());
         table.options = object.options.clone();
-        table.uncopied = object.triggers.iter().map(|name| format!("the trigger \"{name}\"")).collect();
+        table.attachments = object.triggers.iter().map(|name| format!("the trigger \"{name}\"")).collect();
         let is_table = table.kind == TableKind::Table;
-        let text = if is_table { ddl::table(&object.sql) } else { Some(TableText::default()) };
+        let text = if is_table {
+            ddl::table(&ddl::unqualified(&object.sql, &table.name.name))
+        } else {
+            Some(TableText::default())
+        };
         let text = text.unwrap_or_else(|| {
             table.uncopied.push("any CHECK constraints, as the table's SQL can't be read".into());
             TableText::default()
         });
         add_columns(conn, &mut table, &text)?;
+        // SQLite gives a compound view's columns the types of its first part, which the other parts need not keep to.
+        if table.kind == TableKind::View && ddl::is_compound(&object.sql) {
+            table.columns.iter_mut().for_each(|column| *column = types::column(&column.name, "", false));
+        }
         if is_table {
             add_indexes(conn, &mut table, object)?;
             table.foreign_keys = self.foreign_keys(conn, &table, &text)?;
@@ -205,30 +214,46 @@ fn add_columns(conn: &Connection, table: &mut Table, text: &TableText) -> Result
     table.columns = rows(conn, sql, [name], |row| {
         let mut column = types::column(&row.get::<_, String>(1)?, &row.get::<_, String>(2)?, strict);
         column.nullable = !row.get(3)?;
-        column.default = row.get::<_, Option<String>>(4)?.filter(|sql| !sql.eq_ignore_ascii_case("NULL")).map(default);
+        column.default = row
+            .get::<_, Option<String>>(4)?
+            .filter(|sql| !sql.eq_ignore_ascii_case("NULL"))
+            .map(|sql| default(sql, column.logical));
         let (position, hidden): (u32, u8) = (row.get(0)?, row.get(5)?);
         if hidden > 1 {
             let formula = text.formulas.iter().find(|(place, _)| *place == position as usize);
             let storage = if hidden == 3 { "STORED" } else { "VIRTUAL" };
-            column.generated = Some(Generated { clause: formula.map(|(_, formula)| format!("{formula} {storage}")) });
+            let clause = formula.map(|(_, formula)| format!("{formula} {storage}"));
+            column.generated = Some(Generated { portable: clause.is_some(), clause: clause.unwrap_or_default() });
         }
         if table.kind == TableKind::Table {
             let (_, collation, _, _, autoincrement) = conn.column_metadata(Some("main"), name, &column.name)?;
             column.collation =
                 collation.map(|name| name.to_string_lossy().to_uppercase()).filter(|name| name != "BINARY");
-            column.auto_id = autoincrement.then(|| AutoId { never_reused: true, ..AutoId::default() });
+            if autoincrement {
+                let highest =
+                    conn.query_row("SELECT max(seq) FROM sqlite_sequence WHERE name = ?1", [name], |row| {
+                        row.get::<_, Option<i64>>(0)
+                    })?;
+                column.auto_id =
+                    Some(AutoId { never_reused: true, highest: highest.unwrap_or(0), ..AutoId::default() });
+            }
         }
         Ok(column)
     })?;
     Ok(())
 }
 
-fn default(sql: String) -> ColumnDefault {
+fn default(sql: String, logical: LogicalType) -> ColumnDefault {
     let clocks = ["CURRENT_TIMESTAMP", "CURRENT_DATE", "CURRENT_TIME", "DATETIME('NOW')", "DATE('NOW')", UTC_NOW];
     let is = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(&sql));
     let portable = match leading_literal(&sql) {
         Some((text, "")) => Some(PortableDefault::Literal(text)),
-        _ if is(&["TRUE", "FALSE"]) || Decimal::parse(&sql).is_some() => Some(PortableDefault::Literal(sql.clone())),
+        _ if is(&["TRUE", "FALSE"]) => Some(PortableDefault::Literal(u8::from(is(&["TRUE"])).to_string())),
+        // In a text column SQLite respells a number, and only the full timestamp has a twin elsewhere.
+        _ if logical == LogicalType::TEXT => {
+            is(&["CURRENT_TIMESTAMP", "DATETIME('NOW')"]).then_some(PortableDefault::Now)
+        }
+        _ if Decimal::parse(&sql).is_some() => Some(PortableDefault::Literal(sql.clone())),
         _ => is(&clocks).then_some(PortableDefault::Now),
     };
     ColumnDefault { sql, portable }
@@ -251,7 +276,7 @@ fn add_indexes(conn: &Connection, table: &mut Table, object: &Object) -> Result<
         let mut index =
             Index { plain: !partial && columns.len() == keys.len(), unique, columns, ..Index::key(index_name, &[]) };
         if let Some(sql) = object.index_sql.get(&index.name) {
-            (index.native, index.constraint) = (ddl::index_keys(sql), None);
+            (index.native, index.constraint) = (ddl::index_keys(&ddl::unqualified(sql, &name)), None);
         } else {
             let keys = join(&keys, ", ", |(name, _, collation)| {
                 format!("{} COLLATE {}", SQL.name(name.as_deref().unwrap_or_default()), SQL.name(collation))

@@ -1,7 +1,7 @@
 //! The statements that make a table.
 
 use super::catalog::{STRICT, WITHOUT_ROWID};
-use super::{SQL, ddl};
+use super::{SQL, ddl, literal};
 use crate::engine::destination::TablePlan;
 use crate::model::table::{Column, Index, Table};
 
@@ -18,13 +18,24 @@ pub fn is_rowid(plan: &TablePlan, column: &Column) -> bool {
     }
 }
 
+fn counting_column(plan: &TablePlan) -> Option<&Column> {
+    plan.table
+        .columns
+        .iter()
+        .find(|column| is_rowid(plan, column) && column.auto_id.as_ref().is_some_and(|id| id.never_reused))
+}
+
+/// Keeps ids that the source has given out, to rows since deleted, from being given out again.
+pub fn numbering(plan: &TablePlan) -> Option<String> {
+    let (highest, table) = (counting_column(plan)?.auto_id.as_ref()?.highest, literal(&plan.table.name.name));
+    Some(format!("UPDATE main.sqlite_sequence SET seq = max(seq, {highest}) WHERE name = {table}"))
+}
+
 pub fn table(plan: &TablePlan) -> String {
     let table = &plan.table;
     let mut parts: Vec<_> = table.columns.iter().map(column).collect();
     if let Some(key) = &table.primary_key {
-        let counts_up =
-            |column: &&Column| is_rowid(plan, column) && column.auto_id.as_ref().is_some_and(|id| id.never_reused);
-        parts.push(match table.columns.iter().find(counts_up) {
+        parts.push(match counting_column(plan) {
             Some(column) => format!("PRIMARY KEY ({} AUTOINCREMENT)", SQL.name(&column.name)),
             None => format!("PRIMARY KEY {}", keys(key)),
         });
@@ -51,7 +62,7 @@ fn column(column: &Column) -> String {
     if let Some(default) = &column.default {
         sql.push_str(&format!(" DEFAULT {}", ddl::default_clause(&default.sql)));
     }
-    if let Some(clause) = column.generated.as_ref().and_then(|generated| generated.clause.as_ref()) {
+    if let Some(clause) = column.generated.as_ref().map(|generated| &generated.clause) {
         sql.push_str(&format!(" {clause}"));
     }
     sql

@@ -55,3 +55,19 @@ pub fn index_keys(sql: &str) -> Option<String> {
 pub fn default_clause(sql: &str) -> String {
     if pieces(SQL.lexer, sql).is_ok_and(|pieces| pieces.len() == 1) { sql.to_owned() } else { format!("({sql}\n)") }
 }
+
+/// The SQL without `table.` before its columns, so that it still holds under another name.
+pub fn unqualified(sql: &str, table: &str) -> String {
+    let mut bare = sql.to_owned();
+    for pair in pieces(SQL.lexer, sql).unwrap_or_default().windows(2).rev() {
+        if matches!((&pair[0].token, &pair[1].token), (Token::Word(word), Token::Period) if word.value.eq_ignore_ascii_case(table))
+        {
+            bare.replace_range(pair[0].start..pair[1].end, "");
+        }
+    }
+    bare
+}
+
+pub fn is_compound(sql: &str) -> bool {
+    pieces(SQL.lexer, sql).is_ok_and(|pieces| pieces.iter().any(|piece| piece.is_word("UNION")))
+}

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::destination::Target;
 use super::read::Database;
+use crate::connectors::sql::{RAISED, without_value};
 use crate::connectors::{Connector, Probe};
 use crate::engine::destination::Destination;
 use crate::engine::source::Source;
@@ -157,6 +158,9 @@ impl Handle {
     }
 
     fn configure(&self, conn: &Connection) -> Result<()> {
+        if self.writing {
+            super::keys::register(conn)?;
+        }
         Ok(conn.execute_batch(match self.writing {
             true => "PRAGMA foreign_keys = OFF; PRAGMA synchronous = FULL; PRAGMA cache_size = -16000; PRAGMA temp_store = FILE",
             false => "PRAGMA query_only = ON",
@@ -191,7 +195,13 @@ impl From<rusqlite::Error> for Error {
         };
         match error {
             rusqlite::Error::SqlInputError { msg, .. } => Self::new(kind, msg),
-            error => Self::new(kind, error.to_string()),
+            rusqlite::Error::SqliteFailure(failure, _)
+                if failure.extended_code == rusqlite::ffi::SQLITE_CONSTRAINT_TRIGGER =>
+            {
+                Self::refused(RAISED)
+            }
+            // Functions such as `json_extract` put the value that they refuse in single quotes.
+            error => Self::new(kind, without_value(&error.to_string(), '\'')),
         }
     }
 }

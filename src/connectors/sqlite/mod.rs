@@ -5,6 +5,7 @@ mod create;
 mod ddl;
 mod destination;
 mod file;
+mod keys;
 mod publish;
 mod read;
 mod state;

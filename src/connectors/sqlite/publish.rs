@@ -7,8 +7,8 @@ use rusqlite::Connection;
 
 use super::catalog::rows;
 use super::writer::StagedTable;
-use super::{SQL, create, state};
-use crate::connectors::sql::{KEYS_COLLIDE, ORDER_COLUMN, ORPHAN_HINT, TYPE_CHANGED, join};
+use super::{SQL, create, keys, state};
+use crate::connectors::sql::{KEYS_COLLIDE, OLD_ROWS_STAY, ORDER_COLUMN, ORPHAN_HINT, TYPE_CHANGED, join};
 use crate::engine::destination::{Action, Claim, MergeKey, Receipt, TablePlan};
 use crate::engine::{Error, ErrorKind, Result};
 use crate::model::table::Dependent;
@@ -40,10 +40,8 @@ pub fn publish(conn: &Connection, claim: &Claim, tables: &[Arc<StagedTable>], ro
 fn tolerated_orphans(conn: &Connection, tables: &[Arc<StagedTable>]) -> Result<BTreeMap<String, u64>> {
     let mut tolerated = BTreeMap::new();
     for plan in tables.iter().map(|table| &table.plan).filter(|plan| !plan.creates() && plan.action != Action::Keep) {
-        let children = plan.table.dependents.iter().filter_map(|dependent| match dependent {
-            Dependent::Child { table, .. } if plan.action != Action::Append => Some(table),
-            _ => None,
-        });
+        let children =
+            plan.table.dependents.iter().filter_map(Dependent::child).filter(|_| plan.action != Action::Append);
         for table in children.chain([&plan.table.name].into_iter().filter(|_| !plan.table.foreign_keys.is_empty())) {
             tolerated.insert(table.name.clone(), orphans(conn, &table.name)?);
         }
@@ -73,7 +71,7 @@ fn keep_last(conn: &Connection, table: &StagedTable) -> Result<()> {
             "DELETE FROM {stage} WHERE {ORDER_COLUMN} IN (SELECT {ORDER_COLUMN} FROM (
                  SELECT {ORDER_COLUMN}, row_number() OVER (PARTITION BY {} ORDER BY {newest}{ORDER_COLUMN} DESC) AS place
                  FROM {stage} s) WHERE place > 1)",
-            SQL.names(&key.columns)
+            join(&key.columns, ", ", |name| keys::by_value(&table.plan, "s", name))
         );
         conn.execute(&delete, [])?;
     }
@@ -107,7 +105,13 @@ fn age(plan: &TablePlan, key: &MergeKey, alias: &str) -> Vec<String> {
     }
 }
 
-/// `OR ABORT` overrides a table's own `ON CONFLICT`, which could drop or replace rows without a word.
+/// A table's own `ON CONFLICT` could drop or replace rows without a word. Overriding it reaches into triggers too,
+/// so that is done only where there is one.
+fn on_conflict(conn: &Connection, plan: &TablePlan) -> Result<&'static str> {
+    let sql = "SELECT 1 FROM main.sqlite_schema WHERE name = ?1 COLLATE NOCASE AND sql LIKE '%conflict%'";
+    Ok(if !plan.creates() && conn.prepare_cached(sql)?.exists([&plan.table.name.name])? { "OR ABORT" } else { "" })
+}
+
 fn apply(conn: &Connection, staged: &StagedTable) -> Result<u64> {
     let (plan, stage) = (&staged.plan, &staged.stage);
     let table = format!("main.{}", SQL.table(&plan.table.name));
@@ -117,19 +121,27 @@ fn apply(conn: &Connection, staged: &StagedTable) -> Result<u64> {
     }
     match plan.action {
         Action::Create { .. } => drop(run(&create::table(plan))?),
-        Action::Truncate => drop(check_unchanged(conn, plan).and_then(|()| run(&format!("DELETE FROM {table}")))?),
+        Action::Truncate => {
+            check_unchanged(conn, plan)?;
+            run(&format!("DELETE FROM {table}"))?;
+            if conn.prepare(&format!("SELECT 1 FROM {table}"))?.exists([])? {
+                return Err(Error::refused(OLD_ROWS_STAY));
+            }
+        }
         _ => check_unchanged(conn, plan)?,
     }
 
     let staged_columns = join(plan.column_names(), ", ", |name| format!("s.{}", SQL.name(name)));
     let insert = format!(
-        "INSERT OR ABORT INTO {table} ({}) SELECT {staged_columns} FROM {stage} s",
+        "INSERT {} INTO {table} ({}) SELECT {staged_columns} FROM {stage} s",
+        on_conflict(conn, plan)?,
         SQL.names(plan.column_names())
     );
     let written = match plan.key.as_ref().filter(|_| !plan.creates()) {
         _ if plan.columns.is_empty() => 0,
         None => run(&insert)?,
         Some(key) => {
+            keys::adopt_spellings(conn, staged, key, &table)?;
             let matched = SQL.equal("d", "s", &key.columns);
             let updated = update(conn, staged, key, &table, &matched)?;
             let unmatched = format!("LEFT JOIN {table} d ON {matched} WHERE d.{} IS NULL", SQL.name(&key.columns[0]));
@@ -137,7 +149,7 @@ fn apply(conn: &Connection, staged: &StagedTable) -> Result<u64> {
         }
     };
     if plan.creates() {
-        create::indexes(&plan.table).try_for_each(|sql| run(&sql).map(drop))?;
+        create::indexes(&plan.table).chain(create::numbering(plan)).try_for_each(|sql| run(&sql).map(drop))?;
     }
     Ok(written)
 }
@@ -156,7 +168,8 @@ fn update(conn: &Connection, staged: &StagedTable, key: &MergeKey, table: &str, 
         format!(" AND (d.{} IS NULL OR ({new}) >= ({old}))", SQL.name(name))
     });
     let sql = format!(
-        "UPDATE OR ABORT {table} AS d SET {assignments} FROM {stage} s WHERE {matched}{}",
+        "UPDATE {} {table} AS d SET {assignments} FROM {stage} s WHERE {matched}{}",
+        on_conflict(conn, plan)?,
         not_older.unwrap_or_default()
     );
     Ok(conn.execute(&sql, [])? as u64)

@@ -46,11 +46,18 @@ impl Planner<'_> {
     }
 
     /// `None` for a column that both sides compute for themselves.
-    pub(super) fn pair(&self, source: &Column, target: &Column, is_key: bool) -> Result<Option<Pair>> {
+    pub(super) fn pair(
+        &self,
+        source: &Column,
+        target: &Column,
+        is_key: bool,
+        every_column: bool,
+    ) -> Result<Option<Pair>> {
         match (&source.generated, &target.generated) {
-            (Some(_), Some(_)) => return Ok(None),
-            (None, Some(_)) => {
-                let problem = "the destination computes it and would not keep the values; leave it out with `columns`";
+            (Some(ours), Some(theirs)) if every_column && ours.same_formula(theirs) => return Ok(None),
+            (_, Some(_)) => {
+                let problem =
+                    "the destination computes it and might not get the same values; leave it out with `columns`";
                 return Err(Error::in_column(&source.name, problem));
             }
             _ => {}

@@ -58,7 +58,7 @@ impl Designer<'_> {
                     (false, None) => self.leave_out(format!("the constraint {}", constraint.definition)),
                 }
             }
-            source.uncopied.iter().for_each(|feature| self.leave_out(feature.clone()));
+            source.uncopied.iter().chain(&source.attachments).for_each(|feature| self.leave_out(feature.clone()));
         }
         self.name_parts(&mut table, namer, namer.freed_by(replaced));
         Ok(table)
@@ -81,7 +81,7 @@ impl Designer<'_> {
                 || self.source.all_indexes().any(|index| index.column_names().contains(name))
                 || self.source.foreign_keys.iter().any(|foreign| foreign.columns.contains(name));
             (column.logical, column.native) = self.planner.destination.column_type(source, indexed);
-            column.auto_id = source.auto_id.as_ref().map(|_| AutoId::default());
+            column.auto_id = source.auto_id.as_ref().map(|own| AutoId { highest: own.highest, ..AutoId::default() });
             if let Some(collation) = column.collation.take().filter(|_| complete) {
                 self.leave_out(format!("the collation {collation} of \"{name}\""));
             }
@@ -102,7 +102,7 @@ impl Designer<'_> {
         };
         let merged_by = self.planner.job.write_mode_of(&self.selected.options).is_keyed() && key.contains(name);
         let keeps_formula = same_engine && complete && every_column && !merged_by;
-        if column.generated.take_if(|generated| !keeps_formula || generated.clause.is_none()).is_some() && complete {
+        if column.generated.take_if(|generated| !keeps_formula || !generated.portable).is_some() && complete {
             self.leave_out(format!("the formula of \"{name}\", whose values are copied"));
         }
         column
@@ -167,10 +167,15 @@ pub(super) fn carry_foreign_keys(group: &mut [Stream], members: &[Candidate], pl
             let carried =
                 parent.and_then(|parent| foreign_key(key, &group[index].load.table, &group[parent].load.table));
             match carried {
-                Some(carried) => {
+                Some(mut carried) => {
+                    let parent = parent.and_then(|parent| members[parent].source.as_ref().ok());
+                    carried.validated &=
+                        planner.same_engine() || parent.is_some_and(|parent| compares_alike(key, source, parent));
                     if !carried.validated {
-                        let warning =
-                            format!("the source does not keep the foreign key \"{}\", so it is not checked", key.name);
+                        let warning = format!(
+                            "the copied rows are not held to the foreign key \"{}\", which they may break",
+                            key.name
+                        );
                         group[index].warnings.push(warning);
                     }
                     group[index].load.table.foreign_keys.push(carried);
@@ -193,5 +198,20 @@ fn foreign_key(key: &ForeignKey, child: &Table, parent: &Table) -> Option<Foreig
         parent: parent.name.clone(),
         parent_columns: names_in(parent, &key.parent_columns).filter(|names| parent.is_unique(names))?,
         ..key.clone()
+    })
+}
+
+/// Whether values that match in the source are sure to match in another engine.
+fn compares_alike(key: &ForeignKey, child: &Table, parent: &Table) -> bool {
+    key.columns.iter().zip(&key.parent_columns).all(|(ours, theirs)| {
+        let (Some(ours), Some(theirs)) = (child.column(ours), parent.column(theirs)) else { return false };
+        match (ours.logical, theirs.logical) {
+            (LogicalType::Integer { .. }, LogicalType::Integer { .. }) => true,
+            (LogicalType::Text { padded: false, .. }, LogicalType::Text { padded: false, .. }) => {
+                theirs.collation.is_none()
+            }
+            (LogicalType::Other | LogicalType::Decimal(None), _) => false,
+            (one, other) => one == other && theirs.collation.is_none(),
+        }
     })
 }

@@ -1,9 +1,10 @@
-//! Finds the tables that foreign keys tie together, in the source or in the destination.
+//! Finds the tables that foreign keys or inheritance tie together, in the source or in the destination.
 
 use std::collections::{BTreeMap, HashMap};
 
 use super::Candidate;
 use crate::engine::catalog::Capabilities;
+use crate::model::table::Dependent;
 use crate::model::table_name::TableName;
 
 pub(super) fn tie(candidates: Vec<Candidate>, destination: &Capabilities) -> Vec<Vec<Candidate>> {
@@ -23,7 +24,13 @@ pub(super) fn tie(candidates: Vec<Candidate>, destination: &Capabilities) -> Vec
         let parents = in_source
             .filter_map(|key| by_source.get(&key.parent))
             .chain(in_destination.filter_map(|key| by_target.get(&fold(&key.parent))));
-        for &parent in parents {
+        let own_children =
+            candidate.source.iter().flat_map(|table| &table.descendants).filter_map(|child| by_source.get(child));
+        let their_children = candidate.existing.iter().flatten().flat_map(|table| &table.descendants);
+        let referring =
+            candidate.existing.iter().flatten().flat_map(|table| &table.dependents).filter_map(Dependent::child);
+        let others = their_children.chain(referring).filter_map(|child| by_target.get(&fold(child)));
+        for &parent in parents.chain(own_children).chain(others) {
             let (one, other) = (leader(&mut leaders, index), leader(&mut leaders, parent));
             leaders[one.max(other)] = one.min(other);
         }

@@ -3,6 +3,7 @@
 mod columns;
 mod design;
 mod groups;
+mod guards;
 mod names;
 mod select;
 mod stream;

@@ -9,6 +9,7 @@ use crate::engine::destination::Destination;
 use crate::engine::{Error, ErrorKind, Result};
 use crate::model::name::quoted_list;
 use crate::model::replicate::{Replicate, TableEntry, TableOptions, is_pattern};
+use crate::model::table::TableKind;
 use crate::model::table_name::TableName;
 
 pub(super) struct Selected {
@@ -71,7 +72,16 @@ pub(super) fn select(
             warnings
                 .push((entry, format!("the pattern \"{}\" matches no table", options.name.as_deref().unwrap_or(""))));
         }
-        for name in names.filter(|name| !excluded.iter().any(|pattern| pattern.matches(name))) {
+        let is_wanted = |name: &TableName| !excluded.iter().any(|pattern| pattern.matches(name));
+        for table in directory.entries.iter().filter(|table| table.kind == TableKind::ForeignTable) {
+            if pattern.matches(&table.name) && is_wanted(&table.name) && !taken.contains(&table.name) {
+                warnings.push((
+                    entry,
+                    format!("\"{}\" is a virtual or foreign table, so it is copied only by name", table.name),
+                ));
+            }
+        }
+        for name in names.filter(|name| is_wanted(name)) {
             if taken.insert(name.clone()) {
                 selection.push(selected(entry, &options, name.clone(), Wanted::Table(name.clone())));
             }

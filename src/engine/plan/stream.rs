@@ -11,9 +11,9 @@ use crate::engine::destination::{Action, MergeKey, TablePlan};
 use crate::engine::observer::StreamInfo;
 use crate::engine::source::{Origin, ReadRequest};
 use crate::engine::{Error, ErrorKind, Result};
+use crate::model::name::quoted_list;
 use crate::model::replicate::{Content, WriteMode};
-use crate::model::table::{Column, Dependent, Table, TableKind};
-use crate::model::table_name::TableName;
+use crate::model::table::{Column, Table};
 
 impl Planner<'_> {
     pub(super) async fn plan_stream(
@@ -27,14 +27,17 @@ impl Planner<'_> {
         let existing = candidate.existing.as_ref().map_err(Error::clone)?.as_ref();
         let mode = self.job.write_mode_of(&selected.options);
         let action = self.action(candidate);
-        self.check_target(selected, existing)?;
+        self.check_target(selected, source, existing)?;
+        let (mut warnings, mut own_rows_only) = (Vec::new(), false);
         if let Some(existing) = existing {
             self.check_dependents(existing, action, group)?;
+            own_rows_only = self.loads_descendants(existing, action, group)?;
+            let lost = existing.attachments.iter().filter(|_| matches!(action, Action::Create { .. }));
+            warnings.extend(lost.map(|attachment| format!("dropped with the old table: {attachment}")));
         }
 
         let chosen = self.chosen_columns(selected, source)?;
         let key = self.key(selected, source, &chosen, existing)?;
-        let mut warnings = Vec::new();
         let table = match (action, existing) {
             (Action::Create { .. }, _) | (_, None) => {
                 let designer = Designer { planner: self, source, selected, warnings: &mut warnings };
@@ -48,13 +51,15 @@ impl Planner<'_> {
             warnings.push("the table is new and `update` only changes rows that are there, so it stays empty".into());
         }
         let preserve_schemas = self.job.preserves_schemas();
-        let mut load = TablePlan { table, action, columns: Vec::new(), wire: None, key: None, preserve_schemas };
+        let mut load =
+            TablePlan { table, action, columns: Vec::new(), wire: None, key: None, own_rows_only, preserve_schemas };
         let (mut read, mut estimated_rows) = (None, Some(0));
         if self.job.content() != Content::SchemaOnly && !nothing_to_update {
             if mode.is_keyed() {
                 load.key = Some(self.merge_key(selected, source, &chosen, &key, &load.table)?);
             }
-            let request = self.request(selected, source, &chosen, &mut load)?;
+            let own_rows_only = copies_children(source, group, &mut warnings);
+            let request = ReadRequest { own_rows_only, ..self.request(selected, source, &chosen, &mut load)? };
             estimated_rows = source.estimated_rows;
             if request.filter.is_some() || estimated_rows.is_none() || !source.access.select {
                 estimated_rows = self.source.check(&request).await?;
@@ -66,7 +71,7 @@ impl Planner<'_> {
         Ok(Stream { entry: selected.entry, info, read, load, warnings })
     }
 
-    fn action(&self, candidate: &Candidate) -> Action {
+    pub(super) fn action(&self, candidate: &Candidate) -> Action {
         match self.job.write_mode_of(&candidate.selected.options) {
             _ if matches!(candidate.existing, Ok(None)) => Action::Create { replace: false },
             WriteMode::Drop => Action::Create { replace: true },
@@ -76,64 +81,6 @@ impl Planner<'_> {
             WriteMode::Merge => Action::Merge,
             WriteMode::Update => Action::Update,
         }
-    }
-
-    fn same_target(&self, one: &TableName, other: &TableName) -> bool {
-        let fold = self.destination.capabilities().fold_table;
-        one.schema == other.schema && fold(&one.name) == fold(&other.name)
-    }
-
-    fn check_target(&self, selected: &Selected, existing: Option<&Table>) -> Result<()> {
-        let (into, rules) = (&selected.into, self.destination.capabilities());
-        if rules.schemas && into.schema.is_none() {
-            return Err(Error::refused("the destination login has no default schema; set `schema`"));
-        }
-        if into.is_internal() {
-            return Err(Error::refused("names that start with `_acequia_` are kept for receipts and staging"));
-        }
-        if self.source.identity() == self.destination.identity()
-            && selected.table().is_some_and(|source| self.same_target(source, into))
-        {
-            return Err(Error::refused("the table would be copied onto itself; set `into` or `schema`"));
-        }
-        if let Some(kind @ (TableKind::View | TableKind::MaterializedView | TableKind::ForeignTable)) =
-            existing.map(|table| table.kind)
-        {
-            return Err(Error::refused(format!("the destination \"{into}\" is a {kind}, not a table")));
-        }
-        names::check_lengths(into.schema.iter().chain([&into.name]), rules)
-    }
-
-    /// Refuses to break, or delete from, anything that the group does not replace too.
-    fn check_dependents(&self, existing: &Table, action: Action, group: &[Candidate]) -> Result<()> {
-        let replace = Action::Create { replace: true };
-        let action_on = |table: &TableName| {
-            group.iter().find(|member| self.same_target(&member.selected.into, table)).map(|member| self.action(member))
-        };
-        let name = &existing.name;
-        if action == replace && matches!(existing.kind, TableKind::PartitionedTable | TableKind::Partition) {
-            return Err(Error::refused(format!("`drop` would undo the partitioning of \"{name}\"; use `truncate`")));
-        }
-        for dependent in &existing.dependents {
-            let problem = match dependent {
-                Dependent::View(view) if action == replace => {
-                    format!("the view \"{view}\" depends on \"{name}\", so it can't be dropped; use `truncate`")
-                }
-                Dependent::Child { table, .. } if action == replace && action_on(table) != Some(replace) => {
-                    format!("\"{table}\" refers to \"{name}\", so it can't be dropped alone; use `truncate` or `merge`")
-                }
-                Dependent::Child { table, on_delete }
-                    if action == Action::Truncate
-                        && on_delete.changes_rows()
-                        && !action_on(table).is_some_and(|other| other == replace || other == Action::Truncate) =>
-                {
-                    format!("emptying \"{name}\" would cascade into \"{table}\"; truncate both, or use `merge`")
-                }
-                _ => continue,
-            };
-            return Err(Error::refused(problem));
-        }
-        Ok(())
     }
 
     fn chosen_columns(&self, selected: &Selected, source: &Table) -> Result<Vec<Column>> {
@@ -190,7 +137,7 @@ impl Planner<'_> {
         Ok(MergeKey {
             columns: key.iter().map(in_target).collect::<Result<_>>()?,
             newer_by: newer_by.map(in_target).transpose()?,
-            repeats: !source.is_unique(key) || source.spans_children,
+            repeats: !source.is_unique(key) || source.is_inherited(),
         })
     }
 
@@ -210,7 +157,7 @@ impl Planner<'_> {
             if pairs.iter().any(|pair| pair.load.target.name == target.name) {
                 return Err(Error::in_column(&target.name, "two source columns collide in it; set `columns`"));
             }
-            pairs.extend(self.pair(column, target, load.is_key(&target.name))?);
+            pairs.extend(self.pair(column, target, load.is_key(&target.name), chosen.len() == source.columns.len())?);
         }
         if pairs.is_empty() {
             return Err(Error::refused("the destination computes every copied column"));
@@ -227,6 +174,7 @@ impl Planner<'_> {
         Ok(ReadRequest {
             label: selected.name.clone(),
             origin,
+            own_rows_only: false,
             filter: selected.options.filter.clone(),
             columns,
             wire: load.wire,
@@ -235,4 +183,15 @@ impl Planner<'_> {
             batch_rows: self.job.read_batch_size.map_or(usize::MAX, |rows| rows as usize),
         })
     }
+}
+
+/// Whether tables that inherit from `source` are copied by themselves, so that it must not give their rows again.
+fn copies_children(source: &Table, group: &[Candidate], warnings: &mut Vec<String>) -> bool {
+    let is_copied = |child: &&_| group.iter().any(|member| member.selected.table() == Some(*child));
+    let (copied, left): (Vec<_>, Vec<_>) =
+        source.descendants.iter().filter(|_| source.is_inherited()).partition(is_copied);
+    if !copied.is_empty() && !left.is_empty() {
+        warnings.push(format!("the rows that it inherits from {} are not copied", quoted_list(left)));
+    }
+    !copied.is_empty()
 }
