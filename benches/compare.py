@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median
 
 import data
-from databases import Database, Postgres, Sqlite, digest
+from databases import Database, Mariadb, Postgres, Sqlite, digest
 
 from service import Json, Service, peak_megabytes
 
@@ -31,6 +31,8 @@ def one_table(database: Postgres, rows: int) -> list[str]:
 
 WORK = {
     "postgres-to-postgres": Work(one_table, ["apitap", "duckdb"]),
+    "mysql-to-postgres": Work(one_table, ["apitap"], source=Mariadb),
+    "postgres-to-mysql": Work(one_table, ["apitap"], destination=Mariadb),
     "200-small-tables": Work(lambda database, _: data.small_tables(database, 200), ["apitap", "pg_dump"]),
     "foreign-keys": Work(data.shop, ["pg_dump"]),
     "foreign-keys-to-sqlite": Work(data.shop, destination=Sqlite),

@@ -14,6 +14,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import psycopg
+import pymysql
 from psycopg.types.string import TextLoader
 
 from service import Json
@@ -39,8 +40,6 @@ def digest(rows: Iterable[tuple[Any, ...]]) -> str:
 
 
 class Postgres:
-    engine = "postgres"
-
     def __init__(self, _folder: Path) -> None:
         self.server, self.name = os.environ["ACEQUIA_TEST_POSTGRES_URL"], f"bench_{uuid.uuid4().hex}"
         self.on_server(f"CREATE DATABASE {self.name}")
@@ -79,9 +78,37 @@ class Postgres:
         self.on_server(f"DROP DATABASE {self.name} WITH (FORCE)")
 
 
-class Sqlite:
-    engine = "sqlite"
+class Mariadb:
+    def __init__(self, _folder: Path) -> None:
+        server, self.name = urlsplit(os.environ["ACEQUIA_TEST_MARIADB_URL"]), f"bench_{uuid.uuid4().hex}"
+        self.login = {
+            "host": server.hostname,
+            "port": server.port,
+            "user": server.username,
+            "password": server.password,
+        }
+        self.on_server(f"CREATE DATABASE {self.name} CHARACTER SET utf8mb4")
+        self.url = server._replace(path=self.name, query="ssl-mode=disabled").geturl()
+        self.connection: Json = {"type": "mysql", "url": self.url}
 
+    def on_server(self, sql: str) -> None:
+        with pymysql.connect(**self.login, ssl_disabled=True) as session:
+            session.cursor().execute(sql)
+
+    def rows(self, table: str) -> Iterator[tuple[Any, ...]]:
+        with pymysql.connect(**self.login, database=self.name, ssl_disabled=True) as session:
+            cursor = session.cursor(pymysql.cursors.SSCursor)
+            cursor.execute(f"SELECT * FROM {table}")
+            yield from cursor
+
+    def settle(self) -> None:
+        os.sync()
+
+    def drop(self) -> None:
+        self.on_server(f"DROP DATABASE {self.name}")
+
+
+class Sqlite:
     def __init__(self, folder: Path) -> None:
         self.path = folder / f"{uuid.uuid4().hex}.db"
         self.connection: Json = {"type": "sqlite", "path": self.path.name}
@@ -97,4 +124,4 @@ class Sqlite:
         self.path.unlink()
 
 
-Database = Postgres | Sqlite
+Database = Postgres | Mariadb | Sqlite

@@ -18,7 +18,9 @@ Copy = Callable[[], None]
 
 
 def add_missing_keys(destination: str, tables: list[str]) -> None:
-    """The work is a copy with its key, which these peers leave out."""
+    """The work is a copy with its key, which these peers leave out in PostgreSQL."""
+    if not destination.startswith("postgres"):
+        return
     with psycopg.connect(destination, autocommit=True) as session:
         keyed = session.execute("SELECT indrelid::regclass::text FROM pg_index WHERE indisprimary").fetchall()
         missing = set(tables) - {name for (name,) in keyed}

@@ -6,6 +6,7 @@ mod support;
 
 mod api;
 mod house;
+mod mysql;
 mod postgres;
 mod sqlite;
 mod suite;

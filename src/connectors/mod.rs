@@ -1,14 +1,19 @@
 //! One folder for each kind of system. Connectors know nothing of users, runs or the store.
 
+mod mysql;
+mod pool;
 mod postgres;
+mod retry;
 mod sql;
 mod sqlite;
+mod staging;
 mod user_sql;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
+use self::pool::Pools;
 use crate::engine::catalog::Capabilities;
 use crate::engine::destination::Destination;
 use crate::engine::source::Source;
@@ -45,24 +50,27 @@ struct Probe {
 pub fn capabilities(kind: ConnectionType) -> &'static Capabilities {
     match kind {
         ConnectionType::Postgres => &postgres::CAPABILITIES,
+        ConnectionType::Mysql => &mysql::CAPABILITIES,
         ConnectionType::Sqlite => &sqlite::CAPABILITIES,
     }
 }
 
 pub struct Connectors {
     files: FilesFolder,
-    postgres: postgres::Pools,
+    postgres: Pools<postgres::Target>,
+    mysql: Pools<mysql::Target>,
 }
 
 impl Connectors {
     pub fn new(files: FilesFolder) -> Self {
-        Self { files, postgres: postgres::Pools::default() }
+        Self { files, postgres: Pools::new(), mysql: Pools::new() }
     }
 
     fn connector(&self, endpoint: &Endpoint) -> Result<Box<dyn Connector>, Fault> {
         let Endpoint { settings, secrets, read_only } = endpoint;
         Ok(match settings {
-            Settings::Postgres(server) => Box::new(self.postgres.connector(server, secrets, *read_only)?),
+            Settings::Postgres(server) => Box::new(self.postgres.get(server, secrets, *read_only)?),
+            Settings::Mysql(server) => Box::new(self.mysql.get(server, secrets, *read_only)?),
             Settings::Sqlite(file) => Box::new(sqlite::File::locate(&self.files, file, *read_only)?),
         })
     }

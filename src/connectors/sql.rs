@@ -3,7 +3,7 @@
 use super::user_sql;
 use crate::engine::Result;
 use crate::engine::source::{Origin, ReadRequest};
-use crate::model::table::{Deferral, ForeignKey, Index, KeyAction};
+use crate::model::table::{Column, Deferral, ForeignKey, Index, KeyAction};
 use crate::model::table_name::TableName;
 
 /// The table in a destination that holds each stream's fence and its latest receipt.
@@ -69,15 +69,18 @@ impl Syntax {
 
     /// `parent` is already quoted.
     pub fn foreign_key(self, key: &ForeignKey, parent: &str) -> String {
-        let action = |action: KeyAction| action.to_string().replace('_', " ").to_uppercase();
+        let on = |event: &str, action: KeyAction| match action {
+            KeyAction::NoAction => String::new(),
+            action => format!(" ON {event} {}", action.to_string().replace('_', " ").to_uppercase()),
+        };
         format!(
-            "CONSTRAINT {} FOREIGN KEY ({}) REFERENCES {parent} ({}){} ON DELETE {} ON UPDATE {}{}",
+            "CONSTRAINT {} FOREIGN KEY ({}) REFERENCES {parent} ({}){}{}{}{}",
             self.name(&key.name),
             self.names(&key.columns),
             self.names(&key.parent_columns),
             if key.match_full { " MATCH FULL" } else { "" },
-            action(key.on_delete),
-            action(key.on_update),
+            on("DELETE", key.on_delete),
+            on("UPDATE", key.on_update),
             match key.deferral {
                 Deferral::Never => "",
                 Deferral::OnRequest => " DEFERRABLE",
@@ -118,3 +121,9 @@ pub fn without_value(message: &str, quote: char) -> String {
         _ => message.to_owned(),
     }
 }
+
+pub fn numbering_left_out(column: &Column) -> String {
+    format!("not carried over: the numbering of new rows in \"{}\"", column.name)
+}
+
+pub const SOURCE_CHANGED: &str = "its type changed while the run was starting; run again";

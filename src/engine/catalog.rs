@@ -13,6 +13,14 @@ use crate::model::table_name::TableName;
 pub struct Capabilities {
     pub engine: ConnectionType,
     pub schemas: bool,
+    /// Its schemas are whole databases, so a pattern without one keeps to the connection's own.
+    pub schemas_are_databases: bool,
+    /// An index's name must be free in the schema, not only in its table.
+    pub shared_index_names: bool,
+    /// A key can't be of just any text type, or have just any collation.
+    pub narrow_keys: bool,
+    /// A date column may hold what is no date.
+    pub zero_dates: bool,
     /// Each value has a type of its own, whatever its column declares.
     pub dynamic_types: bool,
     /// The database takes one writer at a time, and a reader can keep it from committing.
@@ -30,6 +38,11 @@ pub trait Catalog: Send + Sync {
 
     /// The same for two connections that reach one database, however they spell its address.
     fn identity(&self) -> &str;
+
+    /// Tells apart the kinds of one engine that share their types but not all their functions.
+    fn dialect(&self) -> &str {
+        ""
+    }
 
     async fn tables(&self) -> Result<Vec<CatalogEntry>>;
 

@@ -40,13 +40,21 @@ pub trait Destination: Catalog + Dialect {
 /// How an engine spells what comes from another one.
 pub trait Dialect {
     /// The closest type that holds every value of the column.
-    fn column_type(&self, source: &Column, indexed: bool) -> (LogicalType, NativeType);
+    fn column_type(&self, source: &Column, room: Room) -> (LogicalType, NativeType);
 
     /// A constant default for the column, where the engine can have one.
     fn literal(&self, value: Cell<'_>, column: &Column) -> Option<String>;
 
-    /// The default that gives the current time in a column of this type.
-    fn now(&self, logical: LogicalType) -> Option<String>;
+    /// The default that gives the current time in the column.
+    fn now(&self, column: &Column) -> Option<String>;
+}
+
+/// What a column must share its space with, for an engine that limits the size of rows and keys.
+#[derive(Debug, Clone, Copy)]
+pub struct Room {
+    pub columns_in_table: usize,
+    /// In the widest unique or foreign key that has the column; 0 where none has.
+    pub columns_in_key: usize,
 }
 
 #[async_trait]
@@ -127,6 +135,8 @@ pub enum Action {
 #[derive(Debug, Clone)]
 pub struct LoadColumn {
     pub target: Column,
+    /// The type that the values had in the source.
+    pub source: LogicalType,
     /// The type of the values in the batches.
     pub carried: LogicalType,
     /// Only the server can parse these values, so it must show that each reads back as it was sent.

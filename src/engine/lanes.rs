@@ -168,4 +168,8 @@ impl Sink for Relay<'_> {
         copy.observer.moved(&self.task.into, 0, rows as u64);
         Ok(())
     }
+
+    fn warn(&mut self, message: &str) {
+        self.work.running.copy.observer.warn(Some(&self.task.into), message);
+    }
 }

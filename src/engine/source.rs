@@ -52,6 +52,8 @@ pub trait Reader: Send {
 #[async_trait]
 pub trait Sink: Send {
     async fn push(&mut self, batch: RecordBatch) -> Result<()>;
+
+    fn warn(&mut self, message: &str);
 }
 
 #[derive(Debug, Clone)]
@@ -77,6 +79,7 @@ pub struct ReadRequest {
     /// The table's size on disk.
     pub bytes: u64,
     pub batch_rows: usize,
+    pub zero_dates_as_null: bool,
 }
 
 #[derive(Debug, Clone)]

@@ -25,6 +25,10 @@ pub fn check(job: &Replicate, endpoints: &Endpoints) -> Vec<Fault> {
     for (pointer, name) in [("/source", &job.source), ("/destination", &job.destination)] {
         faults.extend(endpoints.get(name).err().map(|error| Fault::new(pointer, error.message)));
     }
+    let source = endpoints.get(&job.source).map(|source| connectors::capabilities(source.settings.kind()));
+    if let Some(source) = source.ok().filter(|source| job.zero_dates.is_some() && !source.zero_dates) {
+        faults.push(Fault::new("/zero_dates", format!("{} has no zero dates", source.engine)));
+    }
     let Ok(destination) = endpoints.get(&job.destination) else { return faults };
     if destination.read_only {
         faults.push(Fault::new("/destination", format!("the connection \"{}\" is read-only", job.destination)));

@@ -11,13 +11,19 @@ use super::fault::Fault;
 use super::word_enum;
 
 word_enum! {
-    pub enum ConnectionType { Postgres, Sqlite }
+    pub enum ConnectionType { Postgres, Mysql, Sqlite }
 }
 
 pub const POSTGRES_URL: UrlRules = UrlRules {
     schemes: &["postgres", "postgresql"],
     default_port: 5432,
     parameters: &["sslmode", "channel_binding", "options", "application_name", "connect_timeout"],
+};
+
+pub const MYSQL_URL: UrlRules = UrlRules {
+    schemes: &["mysql", "mariadb"],
+    default_port: 3306,
+    parameters: &["ssl-mode", "sslmode", "charset", "connect_timeout"],
 };
 
 word_enum! {
@@ -85,6 +91,7 @@ pub struct FileSettings {
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum SettingsInput {
     Postgres(ServerInput),
+    Mysql(ServerInput),
     Sqlite(FileSettings),
 }
 
@@ -93,6 +100,7 @@ pub enum SettingsInput {
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Settings {
     Postgres(ServerSettings),
+    Mysql(ServerSettings),
     Sqlite(FileSettings),
 }
 
@@ -172,6 +180,7 @@ impl Settings {
     pub fn kind(&self) -> ConnectionType {
         match self {
             Self::Postgres(_) => ConnectionType::Postgres,
+            Self::Mysql(_) => ConnectionType::Mysql,
             Self::Sqlite(_) => ConnectionType::Sqlite,
         }
     }
@@ -184,11 +193,9 @@ impl Settings {
             return Err(Fault::new("/type", "a connection's type can't change; create another connection"));
         }
         match self {
-            Self::Postgres(_) if change.path.is_some() => Err(foreign("path")),
-            Self::Postgres(server) => {
-                let (server, secrets) = server.changed(stored, change, &POSTGRES_URL)?;
-                Ok((Self::Postgres(server), secrets))
-            }
+            Self::Postgres(_) | Self::Mysql(_) if change.path.is_some() => Err(foreign("path")),
+            Self::Postgres(server) => SettingsInput::Postgres(server.changed(stored, change, &POSTGRES_URL)?).split(),
+            Self::Mysql(server) => SettingsInput::Mysql(server.changed(stored, change, &MYSQL_URL)?).split(),
             Self::Sqlite(_) if change.url.is_some() => Err(foreign("url")),
             Self::Sqlite(_) if change.password.is_some() => Err(foreign("password")),
             Self::Sqlite(_) if change.tls.is_some() => Err(foreign("tls")),
@@ -206,6 +213,7 @@ impl SettingsInput {
             Self::Postgres(input) => {
                 input.split(&POSTGRES_URL).map(|(server, secrets)| (Settings::Postgres(server), secrets))
             }
+            Self::Mysql(input) => input.split(&MYSQL_URL).map(|(server, secrets)| (Settings::Mysql(server), secrets)),
             Self::Sqlite(file) => Ok((Settings::Sqlite(file), Secrets::default())),
         }
     }
@@ -216,9 +224,15 @@ pub fn parse_url(text: &str, rules: &UrlRules) -> Result<DatabaseUrl, Fault> {
 }
 
 fn tls_mode_in(url: &DatabaseUrl) -> Result<Option<TlsMode>, Fault> {
-    let Some(mode) = url.parameters.get("sslmode") else { return Ok(None) };
-    let unknown = |_| Fault::new("/url", "sslmode must be disable, prefer, require, verify-ca or verify-full");
-    mode.replace('-', "_").parse().map(Some).map_err(unknown)
+    let Some(mode) = url.parameters.get("sslmode").or(url.parameters.get("ssl-mode")) else { return Ok(None) };
+    Ok(Some(match mode.to_lowercase().replace('-', "_").as_str() {
+        "disable" | "disabled" => TlsMode::Disable,
+        "prefer" | "preferred" => TlsMode::Prefer,
+        "require" | "required" => TlsMode::Require,
+        "verify_ca" => TlsMode::VerifyCa,
+        "verify_full" | "verify_identity" => TlsMode::VerifyFull,
+        _ => return Err(Fault::new("/url", "the TLS mode must be disable, prefer, require, verify-ca or verify-full")),
+    }))
 }
 
 impl ServerInput {
@@ -254,7 +268,7 @@ impl ServerInput {
 }
 
 impl ServerSettings {
-    fn changed(&self, stored: &Secrets, change: ConnectionChange, rules: &UrlRules) -> Result<(Self, Secrets), Fault> {
+    fn changed(&self, stored: &Secrets, change: ConnectionChange, rules: &UrlRules) -> Result<ServerInput, Fault> {
         let url = change.url.unwrap_or_else(|| self.url.clone().into());
         let (old, new) = (parse_url(&self.url, rules)?, parse_url(url.expose_secret(), rules)?);
         let moved = (&old.host, old.port) != (&new.host, new.port);
@@ -279,6 +293,6 @@ impl ServerSettings {
         if tls.client_key.is_none() && tls.client_certificate == self.tls.client_certificate {
             tls.client_key = keep(&stored.client_key, "/tls/client_key")?;
         }
-        ServerInput { url, password, tls: Some(tls) }.split(rules)
+        Ok(ServerInput { url, password, tls: Some(tls) })
     }
 }

@@ -1,6 +1,7 @@
 //! The URL of a database server, split into what may be shown and its password.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use secrecy::SecretString;
@@ -26,8 +27,11 @@ pub struct DatabaseUrl {
     pub password: Option<SecretString>,
     pub database: Option<String>,
     pub parameters: BTreeMap<String, String>,
+    /// How long reaching the server and signing in may each take.
+    pub patience: Duration,
 }
 
+const DEFAULT_PATIENCE_SECONDS: u64 = 10;
 const ESCAPE_HINT: &str = "percent-encode any `/`, `?`, `#` or `@` in the password, or send it as `password`";
 
 impl DatabaseUrl {
@@ -61,6 +65,10 @@ impl DatabaseUrl {
                 quoted_list(rules.parameters)
             ));
         }
+        let seconds =
+            parameters.get("connect_timeout").map_or(Some(DEFAULT_PATIENCE_SECONDS), |text| text.parse().ok());
+        let seconds =
+            seconds.filter(|seconds| (1..=300).contains(seconds)).ok_or("connect_timeout must be 1 to 300 seconds")?;
         let password = url.password().map(decode).transpose()?.map(SecretString::from);
         url.set_password(None).map_err(|()| malformed())?;
         Ok(Self {
@@ -70,6 +78,7 @@ impl DatabaseUrl {
             password,
             database: Some(decode(url.path().trim_start_matches('/'))?).filter(|name| !name.is_empty()),
             parameters,
+            patience: Duration::from_secs(seconds),
             public: url.into(),
         })
     }

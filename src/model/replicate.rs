@@ -34,6 +34,11 @@ word_enum! {
     pub enum Content { #[default] SchemaAndData, DataOnly, SchemaOnly }
 }
 
+word_enum! {
+    /// What becomes of a MySQL date that is no date, such as `0000-00-00`. With `null`, the run's log counts them.
+    pub enum ZeroDates { Refuse, Null }
+}
+
 /// Copies tables, views and queries from one connection to another.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Replicate {
@@ -69,6 +74,8 @@ pub struct Replicate {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(min_length = 1)]
     pub newer_by: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zero_dates: Option<ZeroDates>,
     /// Whether tables with no foreign-key tie to a failed one still finish. The run fails either way.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(default = true)]

@@ -113,6 +113,8 @@ pub struct Column {
     pub default: Option<ColumnDefault>,
     pub auto_id: Option<AutoId>,
     pub generated: Option<Generated>,
+    /// The engine's own further clauses, such as `ON UPDATE`.
+    pub clauses: Vec<String>,
 }
 
 impl Column {
@@ -126,6 +128,7 @@ impl Column {
             default: None,
             auto_id: None,
             generated: None,
+            clauses: Vec::new(),
         }
     }
 }

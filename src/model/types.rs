@@ -52,6 +52,14 @@ impl LogicalType {
     pub const INT32: Self = Self::Integer { min: i32::MIN as i64, max: i32::MAX as i64 };
     pub const INT64: Self = Self::Integer { min: i64::MIN, max: i64::MAX };
     pub const TEXT: Self = Self::Text { max_chars: None, padded: false };
+
+    pub fn has_date(self) -> bool {
+        matches!(self, Self::Date | Self::Timestamp { .. } | Self::Instant { .. })
+    }
+
+    pub fn is_string(self) -> bool {
+        matches!(self, Self::Text { .. } | Self::Bytes)
+    }
 }
 
 impl fmt::Display for LogicalType {

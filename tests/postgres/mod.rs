@@ -1,6 +1,6 @@
 //! What is particular to PostgreSQL.
 
-mod connecting;
+mod privileges;
 mod publishing;
 mod schemas;
 mod types;

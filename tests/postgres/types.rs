@@ -1,83 +1,19 @@
 use crate::support::*;
 
 between!(within: Postgres => Postgres;
-    every_type_survives,
     user_types_are_made_in_an_empty_database,
     other_types_are_converted_only_where_exact,
     settings_of_the_login_bend_nothing,
 );
 between!(to_sqlite: Postgres => Sqlite; every_value_is_kept_and_comes_back);
 
-/// Each type with its awkward values.
-const TYPES: &[(&str, &[&str])] = &[
-    ("boolean", &["true", "false"]),
-    ("smallint", &["-32768", "32767"]),
-    ("integer", &["-2147483648", "2147483647"]),
-    ("bigint", &["-9223372036854775808", "9223372036854775807"]),
-    ("real", &["0.1", "3.4028235e38", "1e-45", "NaN", "-Infinity"]),
-    ("double precision", &["0.30000000000000004", "1.7976931348623157e308", "5e-324", "NaN", "Infinity"]),
-    ("decimal(38,18)", &["1.000000000000000001", "-99999999999999999999.999999999999999999", "NaN"]),
-    ("numeric", &["1e60", "NaN", "1.10", "-0.000000000000000000000000000001"]),
-    ("varchar(5)", &["ééééé", "", " a "]),
-    ("char(4)", &["a", "abcd"]),
-    ("bytea", &["\\x", "\\x00ff5c0a"]),
-    ("uuid", &["00000000-0000-0000-0000-000000000000", "ffffffff-ffff-ffff-ffff-ffffffffffff"]),
-    ("date", &["0005-06-07", "infinity", "4713-01-01 BC", "5874897-12-31"]),
-    ("time", &["24:00:00", "00:00:00.000001"]),
-    ("timetz", &["10:00:00+05:30"]),
-    ("timestamp", &["infinity", "-infinity", "0001-01-01", "9999-12-31 23:59:59.999999", "294276-12-31 23:59:59"]),
-    ("timestamptz", &["infinity", "0001-01-01 00:00:00+00", "1880-01-01 12:00:00+00", "2026-10-25 00:30:00.5+00"]),
-    ("interval", &["1 year 2 mons -3 days 04:05:06.000007", "-178000000 years"]),
-    ("json", &["{\"n\": 9007199254740995,  \"n\":1e999}", "null", "1.10"]),
-    ("jsonb", &["{\"n\":9007199254740995}", "null", "\"\\\\ \\n\""]),
-    ("text[]", &["{{a,b},{c,d}}", "{\"x,y\",NULL,\"NULL\",\"\"}", "{}", "[0:1]={a,b}"]),
-    ("numeric(5,2)[]", &["{1.10,NULL}"]),
-    ("inet", &["192.0.2.1", "2001:db8::/32"]),
-    ("macaddr", &["08:00:2b:01:02:03"]),
-    ("money", &["-92233720368547758.08"]),
-    ("bit varying(9)", &["001", ""]),
-    ("int4range", &["[1,5)", "empty"]),
-    ("point", &["(0.1,1e-300)"]),
-    ("tsvector", &["a:1 ''b c'':2"]),
-    ("xml", &["<a>é</a> text"]),
-];
-
-async fn awkward_table(database: &Database) {
-    let columns: Vec<_> = TYPES.iter().enumerate().map(|(index, (name, _))| format!("c{index} {name}")).collect();
-    database.run(&format!("CREATE TABLE t (id integer PRIMARY KEY, {})", columns.join(", "))).await;
-    for row in 0..6 {
-        let values: Vec<_> = TYPES
-            .iter()
-            .map(|(_, values)| values.get(row).map_or("NULL".into(), |value| format!("'{value}'")))
-            .collect();
-        database.run(&format!("INSERT INTO t VALUES ({row}, {})", values.join(", "))).await;
-    }
-}
-
 const ALL: &str = "SELECT * FROM t ORDER BY id";
 
-async fn every_type_survives(rig: Rig) {
-    awkward_table(&rig.source).await;
-    for mode in ["drop", "merge", "truncate"] {
-        rig.copy(json!({"write_mode": mode})).await;
-        rig.assert_same(ALL).await;
-    }
-    rig.assert_same(
-        "SELECT format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = 't'::regclass ORDER BY attnum",
-    )
-    .await;
-
-    // With one column of another type, the rows are decoded rather than passed on.
-    rig.destination.run("ALTER TABLE t ALTER id TYPE bigint").await;
-    rig.copy(json!({"write_mode": "truncate"})).await;
-    rig.assert_same(ALL).await;
-}
-
 async fn every_value_is_kept_and_comes_back(rig: Rig) {
-    awkward_table(&rig.source).await;
+    rig.source.awkward_table().await;
     rig.copy(json!({"write_mode": "drop"})).await;
     let column = async |name: &str| {
-        let index = TYPES.iter().position(|(other, _)| *other == name).unwrap();
+        let index = Engine::Postgres.awkward_types().iter().position(|(other, _)| *other == name).unwrap();
         rig.destination.text(&format!("SELECT quote(c{index}) FROM t WHERE id < 4 ORDER BY id")).await
     };
     assert_eq!(
@@ -168,7 +104,7 @@ async fn other_types_are_converted_only_where_exact(rig: Rig) {
 }
 
 async fn settings_of_the_login_bend_nothing(rig: Rig) {
-    awkward_table(&rig.source).await;
+    rig.source.awkward_table().await;
     let settings = [
         (&rig.source, "TimeZone = 'Asia/Kathmandu'"),
         (&rig.source, "DateStyle = 'SQL, DMY'"),

@@ -92,8 +92,8 @@ async fn held_append(rig: &Rig) -> (String, Database) {
     rig.fill("t", MANY).await;
     let blocker = rig.destination.block_writes("t").await;
     let run = rig.api().start(&rig.pipeline(json!({"write_mode": "append"})).await).await;
-    // In SQLite the lock is on the whole file, and already holds up the claim.
-    rig.until_staged(&run, if rig.destination.engine == Engine::Sqlite { 0 } else { MANY }).await;
+    // A lock on the whole database already holds up the claim.
+    rig.until_staged(&run, if rig.destination.engine.has_one_writer() { 0 } else { MANY }).await;
     eventually("the stream is planned", async || rig.api().peek(&run).await["steps"][0]["streams"][0].is_object())
         .await;
     (run, blocker)
@@ -165,9 +165,7 @@ async fn random_kills_keep_each_group_whole(mut rig: Rig) {
 }
 
 async fn wide_rows_stay_within_the_memory_budget(rig: Rig) {
-    rig.source
-        .run(&format!("CREATE TABLE one (body text); INSERT INTO one VALUES ('{}')", "wide".repeat(500_000)))
-        .await;
+    rig.source.run(&format!("CREATE TABLE one AS SELECT '{}' AS body", "wide".repeat(500_000))).await;
     let query = format!("SELECT n, body FROM one, {}", rig.source.series(60));
     let tables: Vec<_> = (0..4).map(|copy| json!({"query": query, "into": format!("t{copy}")})).collect();
     rig.copy(json!({"write_mode": "drop", "tables": tables})).await;

@@ -171,7 +171,7 @@ async fn values_that_do_not_fit_are_refused(rig: Rig) {
         rig.both("DROP TABLE IF EXISTS t").await;
         rig.source.run(&format!("CREATE TABLE t (tight {from}); INSERT INTO t VALUES ({value})")).await;
         rig.destination.run(&format!("CREATE TABLE t (tight {to})")).await;
-        if always || rig.destination.engine != Engine::Sqlite {
+        if always || rig.destination.engine.enforces_types() {
             let error = rig.refusal(json!({"write_mode": "append"})).await;
             assert_mentions(&error, &["t: column \"tight\""]);
             assert!(!error.contains(value.trim_matches('\'')), "{error}");

@@ -4,16 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
 
+use mysql_async::consts::ColumnType;
+use mysql_async::prelude::Queryable;
 use rusqlite::types::ValueRef;
 use tokio_postgres::{NoTls, SimpleQueryMessage};
 
-use super::{Value, json, unique, variable};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Engine {
-    Postgres,
-    Sqlite,
-}
+use super::{Engine, Value, json, unique};
 
 pub struct Database {
     pub engine: Engine,
@@ -24,6 +20,7 @@ pub struct Database {
 
 enum Link {
     Postgres(tokio_postgres::Client),
+    Mysql(tokio::sync::Mutex<mysql_async::Conn>),
     Sqlite(Mutex<rusqlite::Connection>),
 }
 
@@ -33,11 +30,10 @@ impl Database {
     /// An empty database. `folder` is for an engine that keeps one in a file.
     pub async fn create(engine: Engine, folder: &Path) -> Self {
         let name = unique("db");
-        let server = match engine {
-            Engine::Sqlite => return Self::file(folder.join(format!("{name}.db"))),
-            Engine::Postgres => Self::open(engine, &variable("ACEQUIA_TEST_POSTGRES_URL")).await,
-        };
-        server.run(&format!("CREATE DATABASE {name}")).await;
+        let Some(server) = engine.server_url() else { return Self::file(folder.join(format!("{name}.db"))) };
+        let server = Self::open(engine, &server).await;
+        let charset = if engine.is_mysql() { "CHARACTER SET utf8mb4" } else { "" };
+        server.run(&format!("CREATE DATABASE {name} {charset}")).await;
         let mut url = url::Url::parse(&server.url).unwrap();
         url.set_path(&name);
         Self::open(engine, url.as_str()).await
@@ -59,6 +55,13 @@ impl Database {
                 client.batch_execute("SET TimeZone = UTC").await.unwrap();
                 Link::Postgres(client)
             }
+            Engine::Mariadb | Engine::Mysql => {
+                let mut conn = mysql_async::Conn::from_url(format!("{url}?prefer_socket=false")).await.unwrap();
+                let standard =
+                    "ANSI_QUOTES,PIPES_AS_CONCAT,NO_BACKSLASH_ESCAPES,STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO";
+                conn.query_drop(format!("SET sql_mode = '{standard}', time_zone = '+00:00'")).await.unwrap();
+                Link::Mysql(conn.into())
+            }
         };
         Self { engine, url: url.to_owned(), link }
     }
@@ -76,20 +79,24 @@ impl Database {
     pub fn connection(&self, name: &str) -> Value {
         match self.engine {
             Engine::Postgres => json!({"name": name, "type": "postgres", "url": self.url}),
+            Engine::Mariadb | Engine::Mysql => json!({"name": name, "type": "mysql", "url": self.url}),
             Engine::Sqlite => json!({"name": name, "type": "sqlite", "path": self.name()}),
         }
     }
 
     /// A new login that may only connect, as its name and its URL.
     pub async fn login(&self) -> (String, String) {
-        let (name, password) = (unique("u")[..32].to_owned(), unique("secret"));
-        self.run(&format!("CREATE ROLE {name} LOGIN PASSWORD '{password}'")).await;
+        let (name, password) = (format!("u{}", &unique("")[9..]), unique("secret"));
+        let (kind, identified) =
+            if self.engine.is_mysql() { ("USER", "IDENTIFIED BY") } else { ("ROLE", "LOGIN PASSWORD") };
+        self.run(&format!("CREATE {kind} {name} {identified} '{password}'")).await;
         let mut url = url::Url::parse(&self.url).unwrap();
         url.set_username(&name).and(url.set_password(Some(&password))).unwrap();
         (name, url.into())
     }
 
     /// Runs standard SQL, and gives the rows of its statements as text. Bytes are `\x` and hex.
+    /// MySQL's `timestamp` is not the standard one, so it is meant only where it is in capitals.
     pub async fn attempt(&self, sql: &str) -> Result<Rows, String> {
         match &self.link {
             Link::Postgres(client) => {
@@ -102,6 +109,9 @@ impl Database {
                 };
                 Ok(messages.iter().filter_map(row).collect())
             }
+            Link::Mysql(conn) => mysql_rows(&mut *conn.lock().await, &sql.replace(" timestamp", " datetime"))
+                .await
+                .map_err(|error| error.to_string()),
             Link::Sqlite(conn) => tokio::task::block_in_place(|| sqlite_rows(&conn.lock().unwrap(), sql))
                 .map_err(|error| error.to_string()),
         }
@@ -126,6 +136,9 @@ impl Database {
     pub async fn tables(&self) -> Vec<String> {
         let sql = match self.engine {
             Engine::Postgres => "SELECT tablename FROM pg_tables WHERE schemaname !~ '^pg_|^information_schema$'",
+            Engine::Mariadb | Engine::Mysql => {
+                "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND table_type = 'BASE TABLE'"
+            }
             Engine::Sqlite => "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'",
         };
         let mut names: Vec<_> = self.rows(sql).await.into_iter().flatten().flatten().collect();
@@ -138,6 +151,10 @@ impl Database {
     pub fn series(&self, count: u32) -> String {
         match self.engine {
             Engine::Postgres => format!("generate_series(1, {count}) AS s (n)"),
+            Engine::Mariadb => format!("(SELECT CAST(seq AS SIGNED) AS n FROM seq_1_to_{count}) s"),
+            Engine::Mysql => {
+                format!("JSON_TABLE(CONCAT('[0', REPEAT(',0', {count} - 1), ']'), '$[*]' COLUMNS (n FOR ORDINALITY)) s")
+            }
             Engine::Sqlite => format!(
                 "(WITH RECURSIVE c (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c WHERE n < {count}) SELECT n FROM c)"
             ),
@@ -148,19 +165,21 @@ impl Database {
     pub fn auto_key(&self) -> &'static str {
         match self.engine {
             Engine::Postgres => "serial PRIMARY KEY",
+            Engine::Mariadb | Engine::Mysql => "integer AUTO_INCREMENT PRIMARY KEY",
             Engine::Sqlite => "INTEGER PRIMARY KEY",
         }
     }
 
-    /// A query that gives the `(id, body)` of `table`, and then keeps the server busy for good.
-    pub fn stalling(&self, table: &str) -> String {
-        let stall = match self.engine {
-            Engine::Postgres => "SELECT 0, 'never' FROM pg_sleep(3600)",
+    /// A table entry that gives most of the `(id, body)` of `table`, and then keeps the server busy for good.
+    pub fn stalling(&self, table: &str, last_id: u32) -> Value {
+        let forever = match self.engine {
+            Engine::Postgres => "pg_sleep(3600) IS NULL",
+            Engine::Mariadb | Engine::Mysql => "SLEEP(3600)",
             Engine::Sqlite => {
-                "SELECT * FROM (WITH RECURSIVE c (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c) SELECT n, 'never' FROM c WHERE n < 0)"
+                "(WITH RECURSIVE c (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c) SELECT n FROM c WHERE n < 0)"
             }
         };
-        format!("SELECT id, body FROM {table} UNION ALL {stall}")
+        json!({"name": table, "where": format!("CASE WHEN id = {last_id} THEN {forever} ELSE true END")})
     }
 
     /// A session that keeps others from writing to the table, but not from reading it, until it is dropped.
@@ -168,6 +187,7 @@ impl Database {
         let session = self.session().await;
         match self.engine {
             Engine::Postgres => session.run(&format!("BEGIN; LOCK TABLE {table} IN EXCLUSIVE MODE")).await,
+            Engine::Mariadb | Engine::Mysql => session.run(&format!("BEGIN; SELECT * FROM {table} FOR UPDATE")).await,
             Engine::Sqlite => session.run("BEGIN IMMEDIATE").await,
         }
         session
@@ -178,6 +198,10 @@ impl Database {
         let sql = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'acequia' AND state <> 'idle'";
         match self.engine {
             Engine::Postgres => self.rows(sql).await.len(),
+            Engine::Mariadb | Engine::Mysql => {
+                let sql = "SELECT 1 FROM information_schema.processlist WHERE db = DATABASE() AND command <> 'Sleep' AND id <> CONNECTION_ID()";
+                self.rows(sql).await.len()
+            }
             Engine::Sqlite => 0,
         }
     }
@@ -200,4 +224,22 @@ fn sqlite_rows(conn: &rusqlite::Connection, sql: &str) -> rusqlite::Result<Rows>
         }
     }
     Ok(all)
+}
+
+async fn mysql_rows(conn: &mut mysql_async::Conn, sql: &str) -> mysql_async::Result<Rows> {
+    const BINARY: u16 = 63;
+    let (mut result, mut all) = (conn.query_iter(sql).await?, Vec::new());
+    while !result.is_empty() {
+        for row in result.collect::<mysql_async::Row>().await? {
+            let cell = |(index, column): (usize, &mysql_async::Column)| {
+                let kind = column.column_type();
+                let is_bytes = column.character_set() == BINARY
+                    && (kind.is_character_type() || kind.is_geometry_type() || kind == ColumnType::MYSQL_TYPE_BIT);
+                let bytes: Vec<u8> = row.get::<Option<_>, _>(index).unwrap()?;
+                Some(if is_bytes { format!("\\x{}", hex::encode(bytes)) } else { String::from_utf8(bytes).unwrap() })
+            };
+            all.push(row.columns_ref().iter().enumerate().map(cell).collect());
+        }
+    }
+    result.drop_result().await.map(|()| all)
 }

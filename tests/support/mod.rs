@@ -1,6 +1,8 @@
+pub mod awkward;
 pub mod client;
 pub mod contract;
 pub mod database;
+pub mod engine;
 pub mod rig;
 pub mod service;
 
@@ -9,7 +11,8 @@ use std::time::{Duration, Instant};
 pub use serde_json::{Value, json};
 
 pub use self::client::Client;
-pub use self::database::{Database, Engine};
+pub use self::database::Database;
+pub use self::engine::Engine;
 pub use self::rig::Rig;
 pub use self::service::Service;
 
@@ -32,12 +35,20 @@ macro_rules! between {
     };
 }
 
-/// Makes a test of each function for every pair of engines.
+/// Makes a test of each function for every pair of connection types, with MySQL and MariaDB on each side.
 macro_rules! in_each_direction {
     ($($test:ident),* $(,)?) => {
         between!(postgres_to_postgres: Postgres => Postgres; $($test),*);
         between!(postgres_to_sqlite: Postgres => Sqlite; $($test),*);
         between!(sqlite_to_postgres: Sqlite => Postgres; $($test),*);
+        between!(postgres_to_mariadb: Postgres => Mariadb; $($test),*);
+        between!(postgres_to_mysql: Postgres => Mysql; $($test),*);
+        between!(mariadb_to_postgres: Mariadb => Postgres; $($test),*);
+        between!(mysql_to_postgres: Mysql => Postgres; $($test),*);
+        between!(sqlite_to_mariadb: Sqlite => Mariadb; $($test),*);
+        between!(mysql_to_sqlite: Mysql => Sqlite; $($test),*);
+        between!(mariadb_to_mysql: Mariadb => Mysql; $($test),*);
+        between!(mysql_to_mariadb: Mysql => Mariadb; $($test),*);
         between!(sqlite_to_sqlite: Sqlite => Sqlite; $($test),*);
     };
 }
@@ -45,8 +56,17 @@ macro_rules! in_each_direction {
 /// Makes a test of each function for every engine, as both source and destination.
 macro_rules! on_each_engine {
     ($($test:ident),* $(,)?) => {
-        between!(postgres: Postgres => Postgres; $($test),*);
+        on_each_server!($($test),*);
         between!(sqlite: Sqlite => Sqlite; $($test),*);
+    };
+}
+
+/// Like `on_each_engine!`, for the engines that have logins.
+macro_rules! on_each_server {
+    ($($test:ident),* $(,)?) => {
+        between!(postgres: Postgres => Postgres; $($test),*);
+        between!(mariadb: Mariadb => Mariadb; $($test),*);
+        between!(mysql: Mysql => Mysql; $($test),*);
     };
 }
 

@@ -111,7 +111,7 @@ impl Rig {
     pub async fn stalled_run(&self, write_mode: &str) -> String {
         self.source.run("CREATE TABLE wide (id integer, body text)").await;
         self.fill("wide", MANY).await;
-        let table = json!({"query": self.source.stalling("wide"), "into": "t", "key": ["id"]});
+        let table = merged(self.source.stalling("wide", MANY), json!({"into": "t"}));
         let run = self.api().start(&self.pipeline(json!({"write_mode": write_mode, "tables": [table]})).await).await;
         self.until_staged(&run, MANY * 3 / 4).await;
         run

@@ -1,13 +1,14 @@
 //! Moves staged rows into tables that are already there.
 
 use super::load::Draft;
-use super::pool::{Conn, number};
 use super::publish::Step;
+use super::session::{Conn, number};
 use super::{SQL, literal};
 use crate::connectors::sql::{KEYS_COLLIDE, OLD_ROWS_STAY, ORDER_COLUMN, TYPE_CHANGED, join};
-use crate::engine::destination::{Action, MergeKey, TablePlan};
+use crate::engine::destination::{Action, LoadColumn, MergeKey, TablePlan};
 use crate::engine::{Error, Result};
 use crate::model::table::{Column, Dependent, KeyAction};
+use crate::model::types::LogicalType;
 
 /// Scanning a table of this size again and again costs less than indexing it.
 const SMALL_TABLE_BYTES: u64 = 128 << 10;
@@ -22,12 +23,17 @@ pub fn staging_table(draft: &Draft<'_>) -> String {
     let columns = join(&plan.columns, ", ", |column| {
         let target = &column.target;
         let required = if target.nullable && !plan.is_key(&target.name) { "" } else { " NOT NULL" };
-        let declared = if column.read_back { "text".to_owned() } else { collated_type(target) };
+        let declared = if is_staged_as_text(plan, column) { "text".to_owned() } else { collated_type(target) };
         format!("{} {declared}{required}", SQL.name(&target.name))
     });
     // An unlogged table costs a file sync to make, which a small one does not earn back.
     let unlogged = if draft.in_place { "" } else { "UNLOGGED " };
     format!("CREATE {unlogged}TABLE {} ({columns}{})", draft.sql(), order_column(plan))
+}
+
+/// Only the server can parse a value of one of its own types.
+fn is_staged_as_text(plan: &TablePlan, column: &LoadColumn) -> bool {
+    plan.wire.is_none() && column.target.logical == LogicalType::Other
 }
 
 fn collated_type(column: &Column) -> String {
@@ -38,11 +44,11 @@ fn collated_type(column: &Column) -> String {
 /// Checks the staged rows and keeps the last one for each key. Returns how many were dropped.
 pub async fn refine(conn: &Conn, draft: &Draft<'_>) -> Result<u64> {
     let (plan, table) = (draft.plan(), draft.sql());
-    let unparsed: Vec<_> = plan.columns.iter().filter(|column| column.read_back).map(|column| &column.target).collect();
-    for target in unparsed {
+    let unparsed: Vec<_> = plan.columns.iter().filter(|column| is_staged_as_text(plan, column)).collect();
+    for LoadColumn { target, read_back, .. } in unparsed {
         let (name, declared) = (SQL.name(&target.name), &target.native.declared);
         let check = format!(
-            "SELECT FROM {table} WHERE {name} IS NOT NULL AND format('%s', {name}::{declared}) <> {name} COLLATE \"C\" LIMIT 1;
+            "SELECT FROM {table} WHERE {read_back} AND {name} IS NOT NULL AND format('%s', {name}::{declared}) <> {name} COLLATE \"C\" LIMIT 1;
              ALTER TABLE {table} ALTER {name} TYPE {} USING {name}::{declared}",
             collated_type(target)
         );

@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 use async_trait::async_trait;
 use serde::Deserialize;
 
-use super::pool::text;
 use super::server::{Server, read_catalog};
+use super::session::text;
 use super::types::{TypeRef, type_ref};
 use super::{CAPABILITIES, literal};
 use crate::connectors::sql::{join, leading_literal};

@@ -3,22 +3,24 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use async_trait::async_trait;
 use secrecy::ExposeSecret;
 use tokio::io::BufReader;
 use tokio::net::TcpStream;
+use tokio_postgres::Config;
 use tokio_postgres::config::{ChannelBinding, SslMode};
 use tokio_postgres::tls::MakeTlsConnect;
-use tokio_postgres::{CancelToken, Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::session::Session;
+use crate::connectors::pool::Driver;
 use crate::engine::{Error, ErrorKind, Result};
 use crate::model::connection::{POSTGRES_URL, Secrets, ServerSettings, TlsMode, parse_url};
 use crate::model::fault::Fault;
 use crate::net;
 
 pub const APPLICATION_NAME: &str = "acequia";
-const DEFAULT_PATIENCE_SECONDS: u64 = 10;
 const OLDEST_VERSION: u32 = 12;
 /// The driver reads a few kilobytes at a time, which would cost a system call for every few rows.
 const READ_BUFFER_BYTES: usize = 128 << 10;
@@ -47,13 +49,11 @@ pub struct Target {
     can_watch_client: AtomicBool,
 }
 
-pub struct Session {
-    pub client: Client,
-    _driver: AbortOnDropHandle<Result<(), tokio_postgres::Error>>,
-}
+#[async_trait]
+impl Driver for Target {
+    type Session = Session;
 
-impl Target {
-    pub fn new(settings: &ServerSettings, secrets: &Secrets, read_only: bool) -> Result<Self, Fault> {
+    fn new(settings: &ServerSettings, secrets: &Secrets, read_only: bool) -> Result<Self, Fault> {
         let url = parse_url(&settings.url, &POSTGRES_URL)?;
         net::check_literal(&url.host).map_err(|error| Fault::new("/url", error.to_string()))?;
         let parameter = |name: &str| url.parameters.get(name).map(String::as_str);
@@ -79,10 +79,8 @@ impl Target {
             TlsMode::Prefer => SslMode::Prefer,
             TlsMode::Require | TlsMode::VerifyCa | TlsMode::VerifyFull => SslMode::Require,
         });
-        let seconds = parameter("connect_timeout").map_or(Some(DEFAULT_PATIENCE_SECONDS), |text| text.parse().ok());
-        let seconds = seconds.filter(|seconds| (1..=300).contains(seconds));
         Ok(Self {
-            patience: Duration::from_secs(seconds.ok_or_else(|| invalid("connect_timeout", "1 to 300 seconds"))?),
+            patience: url.patience,
             tls: MakeRustlsConnect::new(net::tls::client_config(&settings.tls, secrets.client_key.as_ref())?),
             host: url.host,
             port: url.port,
@@ -92,13 +90,23 @@ impl Target {
         })
     }
 
-    pub async fn open(&self) -> Result<Session> {
+    async fn open(&self) -> Result<Session> {
         let socket = self.dial().await?;
         let silent =
             |_| Error::new(ErrorKind::Network, format!("{}:{} did not answer as PostgreSQL", self.host, self.port));
         tokio::time::timeout(self.patience, self.sign_in(socket)).await.map_err(silent)?
     }
 
+    fn is_closed(session: &mut Session) -> bool {
+        session.is_closed()
+    }
+
+    async fn stop(&self, session: Session) -> Result<()> {
+        Ok(session.cancel_token().cancel_query_raw(self.dial().await?, self.tls()).await?)
+    }
+}
+
+impl Target {
     async fn sign_in(&self, socket: Socket) -> Result<Session> {
         let (client, driver) = self.config.connect_raw(socket, self.tls()).await?;
         let digits =
@@ -124,14 +132,6 @@ impl Target {
         };
         tokio::join!(session.client.batch_execute(&settings), watch).0?;
         Ok(session)
-    }
-
-    /// Asks the server to stop a session's statement. Closing the socket is the fallback, so failure is only logged.
-    pub async fn cancel(&self, token: CancelToken) {
-        let request = async { Ok::<_, Error>(token.cancel_query_raw(self.dial().await?, self.tls()).await?) };
-        if let Ok(Err(error)) = tokio::time::timeout(self.patience, request).await {
-            tracing::debug!(%error, "a statement could not be canceled");
-        }
     }
 
     async fn dial(&self) -> Result<Socket> {

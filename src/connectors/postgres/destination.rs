@@ -7,15 +7,15 @@ use async_trait::async_trait;
 use tokio::sync::Mutex;
 
 use super::load::PgLoad;
-use super::pool::text;
 use super::server::Server;
+use super::session::text;
 use super::state::{SETUP_LOCK, StateTable};
 use super::sweep::StagingArea;
 use super::user_types::TypeHomes;
 use super::{SQL, literal, types};
 use crate::connectors::sql::join;
 use crate::engine::catalog::{Capabilities, Catalog};
-use crate::engine::destination::{Action, Claim, Destination, Dialect, Load, Receipt, TablePlan};
+use crate::engine::destination::{Action, Claim, Destination, Dialect, Load, Receipt, Room, TablePlan};
 use crate::engine::value::{Cell, write_float};
 use crate::engine::{Error, ErrorKind, Result};
 use crate::model::table::{CatalogEntry, Column, Table};
@@ -130,7 +130,7 @@ impl Destination for Warehouse {
             lender.execute(&format!("{SETUP_LOCK}; {}", state.create())).await?;
         }
         let receipts = state.claim(lender, streams).await?;
-        self.staging(claim).sweep(claim.fence - 1).await;
+        self.staging(claim).sweep(false).await;
         Ok(receipts)
     }
 
@@ -154,7 +154,7 @@ impl Destination for Warehouse {
 }
 
 impl Dialect for Warehouse {
-    fn column_type(&self, source: &Column, _indexed: bool) -> (LogicalType, NativeType) {
+    fn column_type(&self, source: &Column, _room: Room) -> (LogicalType, NativeType) {
         types::closest(source.logical)
     }
 
@@ -171,8 +171,8 @@ impl Dialect for Warehouse {
     }
 
     /// Other engines' clocks are in UTC.
-    fn now(&self, logical: LogicalType) -> Option<String> {
-        match logical {
+    fn now(&self, column: &Column) -> Option<String> {
+        match column.logical {
             LogicalType::Instant { .. } => Some("now()".into()),
             LogicalType::Timestamp { .. } | LogicalType::Date | LogicalType::Time { .. } => {
                 Some("(now() AT TIME ZONE 'UTC')".into())

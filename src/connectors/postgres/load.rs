@@ -11,7 +11,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use super::pool::Lender;
+use super::session::Lender;
 use super::state::StateTable;
 use super::sweep::StagingArea;
 use super::user_types::TypeHomes;
@@ -84,8 +84,8 @@ impl PgLoad {
             let schema = if plan.creates() { plan.table.name.schema.as_deref() } else { Some(state.schema.as_str()) };
             let parts = create::part_names(&plan.table).filter(|_| plan.creates());
             LoadTable {
-                stage: TableName::new(schema, &staging.new_name()),
-                part_names: parts.map(|name| (staging.new_name(), name.clone())).collect(),
+                stage: TableName::new(schema, &staging.names.next()),
+                part_names: parts.map(|name| (staging.names.next(), name.clone())).collect(),
                 plan,
                 homes,
                 staged: OnceCell::new(),

@@ -2,24 +2,25 @@
 
 mod apply;
 mod catalog;
-mod codec;
 mod connect;
 mod create;
+mod decode;
 mod destination;
+mod encode;
 mod error;
 mod load;
 mod old_snapshots;
-mod pool;
 mod publish;
 mod read;
 mod server;
+mod session;
 mod state;
 mod sweep;
 mod types;
 mod user_types;
 mod writer;
 
-pub(super) use pool::Pools;
+pub(super) use connect::Target;
 
 use super::sql::Syntax;
 use crate::engine::catalog::Capabilities;
@@ -28,6 +29,10 @@ use crate::model::connection::ConnectionType;
 pub(super) static CAPABILITIES: Capabilities = Capabilities {
     engine: ConnectionType::Postgres,
     schemas: true,
+    schemas_are_databases: false,
+    shared_index_names: true,
+    narrow_keys: false,
+    zero_dates: false,
     dynamic_types: false,
     single_writer: false,
     max_name_bytes: 63,

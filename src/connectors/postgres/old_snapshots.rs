@@ -8,7 +8,7 @@ use futures_util::{SinkExt, TryStreamExt};
 use super::SQL;
 use super::connect::APPLICATION_NAME;
 use super::load::{LoadTable, PgLoad};
-use super::pool::Conn;
+use super::session::Conn;
 use crate::engine::Result;
 use crate::model::table_name::TableName;
 
@@ -46,7 +46,7 @@ async fn have_ended(conn: &Conn) -> Result<bool> {
 /// Writes the rows again, frozen, which every snapshot sees. Only a lone `COPY` can, so it is not the first choice.
 async fn freeze(load: &PgLoad, conn: &Conn, table: &LoadTable) -> Result<()> {
     let (stage, columns) = (SQL.table(&table.stage), SQL.names(table.plan.column_names()));
-    let spare = SQL.table(&TableName::new(table.stage.schema.as_deref(), &load.staging.new_name()));
+    let spare = SQL.table(&TableName::new(table.stage.schema.as_deref(), &load.staging.names.next()));
     conn.batch_execute(&format!("CREATE UNLOGGED TABLE {spare} AS SELECT {columns} FROM {stage}")).await?;
     conn.batch_execute(&format!("BEGIN; TRUNCATE {stage}")).await?;
 

@@ -1,21 +1,19 @@
 //! Gets a load's staging ready, then commits the whole group and its receipts in one transaction.
 
 use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::load::{Draft, PgLoad};
-use super::pool::Conn;
+use super::session::Conn;
 use super::writer::{copy_held, spill};
 use super::{SQL, apply, create, old_snapshots};
+use crate::connectors::retry::Contention;
 use crate::connectors::sql::join;
 use crate::engine::destination::{Action, Published, Receipt};
 use crate::engine::{Error, ErrorKind, Result};
 use crate::model::table_name::TableName;
 
-/// How long a table that others keep locked is tried for.
-const CONTENTION_PATIENCE: Duration = Duration::from_secs(600);
 /// While we wait for an exclusive lock, new readers queue behind us. So each wait is short.
 const LOCK_WAIT: &str = "SET LOCAL lock_timeout = '500ms'";
 /// The timeout frees the fence from a worker that has frozen.
@@ -68,15 +66,13 @@ pub async fn publish(load: &PgLoad, rows_read: &[u64]) -> Result<Vec<Published>>
 
     let conn = load.lender.get().await?;
     load.staging.check_intact().await?;
-    let (started, mut pause) = (Instant::now(), Duration::from_millis(50));
+    let mut contention = Contention::new();
     loop {
         match group.commit(&conn, prepared.clone()).await {
-            Err(error) if error.kind == ErrorKind::Contention && started.elapsed() < CONTENTION_PATIENCE => {
-                conn.batch_execute("ROLLBACK").await?;
-                tokio::time::sleep(pause).await;
-                pause = (pause * 2).min(Duration::from_secs(2));
+            Err(error) => {
+                let rolled_back = conn.batch_execute("ROLLBACK").await;
+                contention.wait_or_give_up(error).await.and(rolled_back.map_err(Error::from))?;
             }
-            Err(error) => return Err(error),
             Ok(published) => {
                 conn.release();
                 return Ok(published);
@@ -235,7 +231,7 @@ impl Group<'_> {
         for draft in &drafts {
             let table: &TableName = &draft.plan().table.name;
             for columns in apply::unindexed_keys(draft, &drafts) {
-                let name = self.load.staging.new_name();
+                let name = self.load.staging.names.next();
                 helper_indexes.push_str(&format!(
                     "CREATE INDEX {name} ON {} ({});",
                     SQL.table(table),

@@ -8,14 +8,14 @@ use futures_util::TryStreamExt;
 use tokio_postgres::Statement;
 use tokio_postgres::types::Json;
 
-use super::codec::Decoder;
+use super::decode::Decoder;
 use super::error::while_reading;
-use super::pool::Conn;
 use super::server::{Server, read_catalog};
+use super::session::Conn;
 use super::types::{TypeCatalog, TypeRef, type_ref};
 use super::writer::{BINARY_HEADER, BINARY_TRAILER, copy_format};
 use super::{SQL, literal};
-use crate::connectors::sql::join;
+use crate::connectors::sql::{SOURCE_CHANGED, join};
 use crate::connectors::user_sql;
 use crate::engine::source::{Origin, Partition, ReadColumn, ReadRequest, Reader, Sink, Source, WireFormat};
 use crate::engine::value::{BatchBuilder, WireBuilder};
@@ -138,7 +138,8 @@ impl Reader for Snapshot {
     async fn read(&mut self, request: &Arc<ReadRequest>, partition: Partition, sink: &mut dyn Sink) -> Result<()> {
         let range = partition.condition(|operator, block| format!("ctid {operator} '({block},0)'::tid"));
         let select = SQL.select_columns(request, range)?;
-        let copy = format!("COPY ({select}) TO STDOUT (FORMAT {})", copy_format(request.wire));
+        let copy =
+            format!("COPY ({select}) TO STDOUT (FORMAT {})", copy_format(request.wire.unwrap_or(WireFormat::Text)));
         self.check_unchanged(&self.conn.prepare(&select).await?, request)?;
 
         let mut rows = pin!(self.conn.copy_out(&copy).await?);
@@ -185,7 +186,7 @@ impl Snapshot {
     fn check_unchanged(&self, described: &Statement, request: &ReadRequest) -> Result<()> {
         for (now, planned) in described.columns().iter().zip(&request.columns) {
             if self.types.shape(now.type_().oid(), now.type_modifier()).as_ref() != Some(&planned.source.native.shape) {
-                return Err(Error::in_column(now.name(), "its type changed while the run was starting; run again"));
+                return Err(Error::in_column(now.name(), SOURCE_CHANGED));
             }
         }
         Ok(())

@@ -8,8 +8,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::destination::Warehouse;
-use super::pool::{Lender, Pool, text};
+use super::session::{Lender, Pool, text};
 use super::types::TypeCatalog;
+use crate::connectors::pool::Driver;
 use crate::connectors::{Connector, Probe};
 use crate::engine::destination::Destination;
 use crate::engine::source::Source;
@@ -103,7 +104,7 @@ impl Connector for Arc<Pool> {
     }
 
     async fn probe(&self) -> Result<Probe> {
-        let session = self.target.open().await?;
+        let session = self.driver.open().await?;
         let facts: tokio_postgres::types::Json<Facts> = session.client.query_one(FACTS, &[]).await?.try_get(0)?;
         let (facts, found) = (facts.0, session.client.query_one(PROBE, &[]).await?);
         let lacks = |what: &str| Error::new(ErrorKind::Privilege, format!("the login \"{}\" has {what}", facts.user));

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::pool::{Lender, number, text};
+use super::session::{Lender, number, text};
 use super::{SQL, literal};
 use crate::connectors::sql::{STATE_TABLE, join};
 use crate::engine::Result;

@@ -1,39 +1,27 @@
-//! Names staging so that what a dead worker left can be told from what a live one is using, and removes it.
+//! Keeps a step's staging from being swept while the step lives, and sweeps what dead ones left.
 //!
-//! A name is `_acequia_stage_<token>_<fence>_<number>`. The token stands for one step of one run, and is also the
-//! key of an advisory lock that the step holds for as long as it has staging.
+//! The token in a staging name stands for one step of one run. It is also the key of an advisory lock that the step
+//! holds for as long as it has staging.
 
-use std::sync::atomic::{AtomicU32, Ordering};
-
-use sha2::{Digest, Sha256};
 use tokio::sync::Mutex;
 
-use super::pool::{Conn, Lender, text};
+use super::session::{Conn, Lender, text};
 use super::{SQL, literal};
+use crate::connectors::staging::{Mark, PREFIX, StagingNames};
 use crate::engine::destination::Claim;
 use crate::engine::{Error, ErrorKind, Result};
 
-const PREFIX: &str = "_acequia_stage_";
-
 pub struct StagingArea {
     lender: Lender,
-    token: u64,
-    fence: i64,
-    next: AtomicU32,
+    pub names: StagingNames,
     /// The session that holds the advisory lock.
     keeper: Mutex<Option<Conn>>,
 }
 
 impl StagingArea {
     pub fn new(lender: Lender, claim: &Claim) -> Self {
-        let digest = Sha256::digest(format!("{} {}", claim.owner, claim.run));
-        let token = digest.iter().take(7).fold(0, |token, byte| token << 8 | u64::from(*byte));
-        Self { lender, token, fence: claim.fence, next: AtomicU32::new(0), keeper: Mutex::default() }
-    }
-
-    /// No name is the start of another, so each can be replaced in a message.
-    pub fn new_name(&self) -> String {
-        format!("{PREFIX}{:x}_{:x}_{:06x}", self.token, self.fence, self.next.fetch_add(1, Ordering::Relaxed))
+        let names = StagingNames::new(&format!("{} {}", claim.owner, claim.run), claim.fence);
+        Self { lender, names, keeper: Mutex::default() }
     }
 
     /// Must come before any staging is committed.
@@ -41,7 +29,7 @@ impl StagingArea {
         let mut keeper = self.keeper.lock().await;
         if keeper.is_none() {
             let conn = self.lender.get().await?;
-            conn.batch_execute(&format!("SELECT pg_advisory_lock_shared({})", self.token)).await?;
+            conn.batch_execute(&format!("SELECT pg_advisory_lock_shared({})", self.names.mark.token)).await?;
             *keeper = Some(conn);
         }
         Ok(())
@@ -62,17 +50,18 @@ impl StagingArea {
         if keeper.batch_execute("SELECT pg_advisory_unlock_all()").await.is_ok() {
             keeper.release();
         }
-        self.sweep(self.fence).await;
+        self.sweep(true).await;
     }
 
-    /// Drops the staging of dead runs, and this step's own up to a fence. What is left waits for a later sweep.
-    pub async fn sweep(&self, through_fence: i64) {
-        if let Err(error) = self.try_sweep(through_fence).await {
+    /// Drops the staging of dead runs, of this step's earlier workers and, if `finished`, its own.
+    /// What is left waits for a later sweep.
+    pub async fn sweep(&self, finished: bool) {
+        if let Err(error) = self.try_sweep(finished).await {
             tracing::warn!(%error, "leftover staging could not be removed");
         }
     }
 
-    async fn try_sweep(&self, through_fence: i64) -> Result<()> {
+    async fn try_sweep(&self, finished: bool) -> Result<()> {
         let sql = format!(
             "SELECT relname, relnamespace::regnamespace, relkind, oid FROM pg_class c
              WHERE relname LIKE {} AND pg_has_role(relowner, 'USAGE') AND (relkind = 'r' OR relkind = 'i' AND NOT EXISTS (
@@ -80,12 +69,10 @@ impl StagingArea {
             literal(&format!("{}%", PREFIX.replace('_', "\\_")))
         );
         for row in &self.lender.rows(&sql).await? {
-            let mut parts =
-                text(row, 0).trim_start_matches(PREFIX).split('_').map(|part| u64::from_str_radix(part, 16));
-            let (Some(Ok(token)), Some(Ok(fence))) = (parts.next(), parts.next()) else { continue };
+            let (Some(Mark { token, fence }), own) = (Mark::of(text(row, 0)), self.names.mark) else { continue };
             let is_table = text(row, 2) == "r";
-            let may_drop = match token == self.token {
-                true if fence > through_fence.unsigned_abs() => continue,
+            let may_drop = match token == own.token {
+                true if fence >= own.fence + u64::from(finished) => continue,
                 // An earlier worker of this run has been fenced off, but its statement may still hold the table.
                 true => format!(
                     "SELECT count(pg_terminate_backend(pid)) >= 0 FROM pg_locks JOIN pg_stat_activity USING (pid)

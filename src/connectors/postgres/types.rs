@@ -6,8 +6,8 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio_postgres::types::Type;
 
-use super::pool::Lender;
 use super::server::read_catalog;
+use super::session::Lender;
 use crate::connectors::sql::join;
 use crate::engine::Result;
 use crate::model::table_name::TableName;

@@ -1,8 +1,8 @@
 //! Gives a destination the enums, domains, composites, ranges and extensions that a created table needs.
 
 use super::destination::Warehouse;
-use super::pool::{Conn, number, text};
 use super::publish::attempt_optional;
+use super::session::{Conn, number, text};
 use super::state::SETUP_LOCK;
 use super::types::TypeRef;
 use super::{SQL, literal};

@@ -11,8 +11,8 @@ use futures_util::SinkExt;
 use tokio_postgres::CopyInSink;
 
 use super::load::{Draft, LoadTable, PgLoad};
-use super::pool::Conn;
-use super::{SQL, codec};
+use super::session::Conn;
+use super::{SQL, encode};
 use crate::engine::Result;
 use crate::engine::destination::Writer;
 use crate::engine::source::WireFormat;
@@ -23,8 +23,8 @@ pub const BINARY_TRAILER: &[u8] = b"\xff\xff";
 /// The driver reports a refused row only when its `COPY` ends, so none runs for longer than this.
 const COPY_BYTES: usize = 256 << 20;
 
-pub fn copy_format(wire: Option<WireFormat>) -> &'static str {
-    if wire == Some(WireFormat::Binary) { "binary" } else { "text" }
+pub fn copy_format(format: WireFormat) -> &'static str {
+    if format == WireFormat::Binary { "binary" } else { "text" }
 }
 
 /// One `COPY` statement under way.
@@ -39,9 +39,10 @@ impl CopyIn {
         let plan = draft.plan();
         // Frozen rows show even in a snapshot from before the table was made.
         let freeze = if draft.in_place && plan.creates() && !plan.repeats_keys() { ", FREEZE" } else { "" };
-        let (table, columns, format) = (draft.sql(), SQL.names(plan.column_names()), copy_format(plan.wire));
+        let wire = plan.wire.unwrap_or(WireFormat::Binary);
+        let (table, columns, format) = (draft.sql(), SQL.names(plan.column_names()), copy_format(wire));
         let sink = conn.copy_in(&format!("COPY {table} ({columns}) FROM STDIN (FORMAT {format}{freeze})")).await?;
-        let mut copy = Self { sink: Box::pin(sink), binary: plan.wire == Some(WireFormat::Binary), bytes: 0 };
+        let mut copy = Self { sink: Box::pin(sink), binary: wire == WireFormat::Binary, bytes: 0 };
         if copy.binary {
             copy.sink.feed(Bytes::from_static(BINARY_HEADER)).await?;
         }
@@ -131,7 +132,7 @@ impl Writer for PgWriter {
         let plan = &self.load.tables[self.table].plan;
         let chunk = match plan.wire {
             Some(_) => wire_rows(&batch)?,
-            None => codec::encode(&batch, &plan.columns)?.into(),
+            None => encode::encode(&batch, &plan.columns)?.into(),
         };
         drop(batch);
         self.send(chunk).await.map_err(|error| self.load.explain(error))

@@ -2,6 +2,7 @@
 
 use super::catalog::{STRICT, WITHOUT_ROWID};
 use super::{SQL, ddl, literal};
+use crate::connectors::sql::numbering_left_out;
 use crate::engine::destination::TablePlan;
 use crate::model::table::{Column, Index, Table};
 
@@ -29,6 +30,12 @@ fn counting_column(plan: &TablePlan) -> Option<&Column> {
 pub fn numbering(plan: &TablePlan) -> Option<String> {
     let (highest, table) = (counting_column(plan)?.auto_id.as_ref()?.highest, literal(&plan.table.name.name));
     Some(format!("UPDATE main.sqlite_sequence SET seq = max(seq, {highest}) WHERE name = {table}"))
+}
+
+/// Only a rowid can number new rows.
+pub fn left_out(plan: &TablePlan) -> Vec<String> {
+    let unnumbered = plan.table.columns.iter().filter(|column| column.auto_id.is_some() && !is_rowid(plan, column));
+    unnumbered.map(numbering_left_out).collect()
 }
 
 pub fn table(plan: &TablePlan) -> String {

@@ -13,9 +13,9 @@ use super::catalog::{Schema, UTC_NOW, rows};
 use super::file::{File, Handle};
 use super::types::Affinity;
 use super::writer::{StagedTable, StagingWriter};
-use super::{CAPABILITIES, literal, publish, state, types};
+use super::{CAPABILITIES, create, literal, publish, state, types};
 use crate::engine::catalog::{Capabilities, Catalog};
-use crate::engine::destination::{Claim, Destination, Dialect, Load, Published, Receipt, TablePlan, Writer};
+use crate::engine::destination::{Claim, Destination, Dialect, Load, Published, Receipt, Room, TablePlan, Writer};
 use crate::engine::value::Cell;
 use crate::engine::{Error, Result};
 use crate::model::table::{CatalogEntry, Column, Table};
@@ -123,7 +123,7 @@ impl Destination for Target {
 }
 
 impl Dialect for Target {
-    fn column_type(&self, source: &Column, _indexed: bool) -> (LogicalType, NativeType) {
+    fn column_type(&self, source: &Column, _room: Room) -> (LogicalType, NativeType) {
         types::closest(source.logical)
     }
 
@@ -137,8 +137,8 @@ impl Dialect for Target {
         }
     }
 
-    fn now(&self, logical: LogicalType) -> Option<String> {
-        Some(String::from(match logical {
+    fn now(&self, column: &Column) -> Option<String> {
+        Some(String::from(match column.logical {
             LogicalType::Instant { .. } => UTC_NOW,
             LogicalType::Timestamp { .. } => "CURRENT_TIMESTAMP",
             LogicalType::Date => "CURRENT_DATE",
@@ -174,7 +174,11 @@ impl Load for FileLoad {
         let (tables, claim, rows_read) = (self.tables.clone(), self.claim.clone(), rows_read.to_vec());
         let written = self.handle.call(move |conn| publish::publish(conn, &claim, &tables, &rows_read)).await?;
         self.drop_staging().await;
-        Ok(written.into_iter().map(|rows_written| Published { rows_written, warnings: Vec::new() }).collect())
+        let published = |(rows_written, table): (u64, &Arc<StagedTable>)| Published {
+            rows_written,
+            warnings: create::left_out(&table.plan),
+        };
+        Ok(written.into_iter().zip(&self.tables).map(published).collect())
     }
 
     async fn abort(&self) {

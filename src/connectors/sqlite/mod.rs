@@ -21,6 +21,10 @@ use crate::model::connection::ConnectionType;
 pub(super) static CAPABILITIES: Capabilities = Capabilities {
     engine: ConnectionType::Sqlite,
     schemas: false,
+    schemas_are_databases: false,
+    shared_index_names: true,
+    narrow_keys: false,
+    zero_dates: false,
     dynamic_types: true,
     single_writer: true,
     max_name_bytes: usize::MAX,

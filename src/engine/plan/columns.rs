@@ -45,6 +45,11 @@ impl Planner<'_> {
         self.source.capabilities().engine == self.destination.capabilities().engine
     }
 
+    /// Whether the destination understands the source's expressions.
+    pub(super) fn same_dialect(&self) -> bool {
+        self.same_engine() && self.source.dialect() == self.destination.dialect()
+    }
+
     /// `None` for a column that both sides compute for themselves.
     pub(super) fn pair(
         &self,
@@ -76,7 +81,7 @@ impl Planner<'_> {
         let read_back = target.logical == LogicalType::Other && !same_shape;
         Ok(Some(Pair {
             read: ReadColumn { source: source.clone(), cast },
-            load: LoadColumn { target: target.clone(), carried: to, read_back },
+            load: LoadColumn { target: target.clone(), source: source.logical, carried: to, read_back },
             same_shape,
         }))
     }

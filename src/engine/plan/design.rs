@@ -6,7 +6,9 @@ use super::names::{self, Namer};
 use super::select::Selected;
 use super::{Candidate, Planner, Stream, columns};
 use crate::engine::Result;
+use crate::engine::destination::Room;
 use crate::engine::value::{Cast, Cell};
+use crate::model::name::quoted_list;
 use crate::model::replicate::Content;
 use crate::model::table::{AutoId, Column, ColumnDefault, ForeignKey, Index, PortableDefault, Table, TableKind};
 use crate::model::types::LogicalType;
@@ -30,7 +32,7 @@ impl Designer<'_> {
         let rules = self.planner.destination.capabilities();
         names::check_lengths(chosen.iter().map(|column| &column.name), rules)?;
         let every_column = chosen.len() == source.columns.len();
-        let columns = chosen.iter().map(|column| self.column(column, key, every_column)).collect();
+        let columns = chosen.iter().map(|column| self.column(column, key, chosen.len())).collect();
         let mut table = Table::new(into.clone(), TableKind::Table, columns);
         table.access = replaced.map_or(table.access, |old| old.access);
 
@@ -52,11 +54,16 @@ impl Designer<'_> {
                 }
             }
             for constraint in &source.constraints {
-                match (self.planner.same_engine() && every_column, &constraint.name) {
+                match (self.planner.same_dialect() && every_column, &constraint.name) {
                     (true, _) => table.constraints.push(constraint.clone()),
                     (false, Some(name)) => self.leave_out(format!("the constraint \"{name}\"")),
                     (false, None) => self.leave_out(format!("the constraint {}", constraint.definition)),
                 }
+            }
+            let collated = chosen.iter().filter(|column| column.collation.is_some() && !self.planner.same_engine());
+            let collated = quoted_list(collated.map(|column| &column.name));
+            if !collated.is_empty() {
+                self.leave_out(format!("the collation of {collated}"));
             }
             source.uncopied.iter().chain(&source.attachments).for_each(|feature| self.leave_out(feature.clone()));
         }
@@ -72,18 +79,33 @@ impl Designer<'_> {
         self.warnings.push(format!("not carried over: {feature}"));
     }
 
-    fn column(&mut self, source: &Column, key: &[String], every_column: bool) -> Column {
-        let (same_engine, complete) = (self.planner.same_engine(), self.is_complete());
-        let name = &source.name;
+    fn room(&self, name: &String, key: &[String], columns_in_table: usize) -> Room {
+        let unique = self.source.all_indexes().filter(|index| index.unique).map(Index::column_names);
+        let foreign = self.source.foreign_keys.iter().map(|foreign| foreign.columns.clone());
+        let widths = unique
+            .chain(foreign)
+            .chain([key.to_vec()])
+            .filter(|columns| columns.contains(name))
+            .map(|columns| columns.len());
+        Room { columns_in_table, columns_in_key: widths.max().unwrap_or(0) }
+    }
+
+    fn column(&mut self, source: &Column, key: &[String], column_count: usize) -> Column {
+        let (same_engine, same_dialect, complete) =
+            (self.planner.same_engine(), self.planner.same_dialect(), self.is_complete());
+        let (name, destination) = (&source.name, self.planner.destination);
         let mut column = source.clone();
+        let is_new_key = key.contains(name) && !self.source.is_unique(key);
+        if !same_engine || (is_new_key && source.logical.is_string() && destination.capabilities().narrow_keys) {
+            (column.logical, column.native) = destination.column_type(source, self.room(name, key, column_count));
+            column.collation = None;
+        }
         if !same_engine {
-            let indexed = key.contains(name)
-                || self.source.all_indexes().any(|index| index.column_names().contains(name))
-                || self.source.foreign_keys.iter().any(|foreign| foreign.columns.contains(name));
-            (column.logical, column.native) = self.planner.destination.column_type(source, indexed);
             column.auto_id = source.auto_id.as_ref().map(|own| AutoId { highest: own.highest, ..AutoId::default() });
-            if let Some(collation) = column.collation.take().filter(|_| complete) {
-                self.leave_out(format!("the collation {collation} of \"{name}\""));
+        }
+        if !same_engine || !complete {
+            for clause in std::mem::take(&mut column.clauses).into_iter().filter(|_| complete) {
+                self.leave_out(format!("{clause} on \"{name}\""));
             }
         }
         // A key that the source left nullable stays so only where the destination is as lax about it.
@@ -91,7 +113,7 @@ impl Designer<'_> {
         column.nullable &= was_key || !key.contains(name);
 
         column.default = match source.default.as_ref().filter(|_| complete) {
-            Some(default) if !same_engine => {
+            Some(default) if !same_dialect => {
                 let sql = default.portable.as_ref().and_then(|portable| self.default_sql(portable, source, &column));
                 if sql.is_none() {
                     self.leave_out(format!("the default of \"{name}\""));
@@ -101,7 +123,7 @@ impl Designer<'_> {
             default => default.cloned(),
         };
         let merged_by = self.planner.job.write_mode_of(&self.selected.options).is_keyed() && key.contains(name);
-        let keeps_formula = same_engine && complete && every_column && !merged_by;
+        let keeps_formula = same_dialect && complete && column_count == self.source.columns.len() && !merged_by;
         if column.generated.take_if(|generated| !keeps_formula || !generated.portable).is_some() && complete {
             self.leave_out(format!("the formula of \"{name}\", whose values are copied"));
         }
@@ -111,7 +133,7 @@ impl Designer<'_> {
     fn default_sql(&self, default: &PortableDefault, source: &Column, target: &Column) -> Option<String> {
         let destination = self.planner.destination;
         match default {
-            PortableDefault::Now => destination.now(target.logical),
+            PortableDefault::Now => destination.now(target),
             PortableDefault::Literal(text) => {
                 let cast = Cast { from: LogicalType::Any, to: source.logical, checked: true, nullable: true };
                 destination.literal(cast.apply(Cell::Text(text), &mut String::new()).ok()?, target)
@@ -122,7 +144,9 @@ impl Designer<'_> {
     fn index(&self, index: &Index, table: &Table, every_column: bool) -> Option<Index> {
         let has_columns = index.columns.iter().all(|part| table.column(&part.name).is_some());
         match self.planner.same_engine() {
-            true if has_columns && (index.plain || every_column) => Some(index.clone()),
+            true if has_columns && (index.plain || (every_column && self.planner.same_dialect())) => {
+                Some(index.clone())
+            }
             false if has_columns && index.plain => Some(Index {
                 native: None,
                 constraint: index.constraint.as_ref().map(|_| String::new()),

@@ -68,7 +68,8 @@ impl Planner<'_> {
     pub async fn plan(&self) -> Result<Plan> {
         let mut plan = Plan::default();
         let directory = Directory::new(self.source.tables().await?);
-        let mut selection = select::select(self.job, &directory, self.destination, &mut plan.warnings)?;
+        let mut selection =
+            select::select(self.job, &directory, self.source.capabilities(), self.destination, &mut plan.warnings)?;
         selection.retain(|selected| !self.done.contains(&selected.into.to_string()));
 
         let schemas: HashSet<_> = selection.iter().filter_map(|selected| selected.into.schema.clone()).collect();

@@ -31,14 +31,15 @@ impl Namer {
             .collect()
     }
 
-    /// `wish`, or the nearest name to it that is free in the table's schema.
+    /// `wish`, or the nearest name to it that is free.
     pub fn take(&mut self, table: &TableName, wish: &str, freed: &mut HashSet<String>) -> String {
+        let scope = if self.rules.shared_index_names { table.schema.clone() } else { Some(table.to_string()) };
         let mut suffix = String::new();
         for attempt in 1.. {
             let stem = &wish[..wish.floor_char_boundary(self.rules.max_name_bytes - suffix.len())];
             let name = format!("{stem}{suffix}");
             let folded = (self.rules.fold_table)(&name);
-            if freed.remove(&folded) | self.taken.insert((table.schema.clone(), folded)) {
+            if freed.remove(&folded) | self.taken.insert((scope.clone(), folded)) {
                 return name;
             }
             suffix = format!("_{attempt}");

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use wildmatch::WildMatchPattern;
 
-use crate::engine::catalog::Directory;
+use crate::engine::catalog::{Capabilities, Directory};
 use crate::engine::destination::Destination;
 use crate::engine::{Error, ErrorKind, Result};
 use crate::model::name::quoted_list;
@@ -36,6 +36,7 @@ impl Selected {
 pub(super) fn select(
     job: &Replicate,
     directory: &Directory,
+    source: &Capabilities,
     destination: &dyn Destination,
     warnings: &mut Vec<(usize, String)>,
 ) -> Result<Vec<Selected>> {
@@ -66,14 +67,16 @@ pub(super) fn select(
     let mut taken: HashSet<_> = selection.iter().filter_map(Selected::table).cloned().collect();
     let excluded: Vec<_> = job.exclude.iter().map(|text| Pattern::new(text)).collect();
     for (entry, pattern, options) in patterns {
-        let matches = directory.entries.iter().filter(|table| table.matches_patterns() && pattern.matches(&table.name));
+        let spans_schemas = pattern.schema.is_some() || !source.schemas_are_databases;
+        let reached = || directory.entries.iter().filter(|table| spans_schemas || table.visible);
+        let matches = reached().filter(|table| table.matches_patterns() && pattern.matches(&table.name));
         let mut names = matches.map(|table| &table.name).peekable();
         if names.peek().is_none() {
             warnings
                 .push((entry, format!("the pattern \"{}\" matches no table", options.name.as_deref().unwrap_or(""))));
         }
         let is_wanted = |name: &TableName| !excluded.iter().any(|pattern| pattern.matches(name));
-        for table in directory.entries.iter().filter(|table| table.kind == TableKind::ForeignTable) {
+        for table in reached().filter(|table| table.kind == TableKind::ForeignTable) {
             if pattern.matches(&table.name) && is_wanted(&table.name) && !taken.contains(&table.name) {
                 warnings.push((
                     entry,

@@ -12,7 +12,7 @@ use crate::engine::observer::StreamInfo;
 use crate::engine::source::{Origin, ReadRequest};
 use crate::engine::{Error, ErrorKind, Result};
 use crate::model::name::quoted_list;
-use crate::model::replicate::{Content, WriteMode};
+use crate::model::replicate::{Content, WriteMode, ZeroDates};
 use crate::model::table::{Column, Table};
 
 impl Planner<'_> {
@@ -93,7 +93,12 @@ impl Planner<'_> {
         }
         let fold = self.destination.capabilities().fold_column;
         names::check_column_collisions(chosen.iter().map(|column| &column.name), fold)?;
-        Ok(chosen.into_iter().cloned().collect())
+        let may_become_null =
+            |column: &Column| self.job.zero_dates == Some(ZeroDates::Null) && column.logical.has_date();
+        Ok(chosen
+            .into_iter()
+            .map(|column| Column { nullable: column.nullable || may_become_null(column), ..column.clone() })
+            .collect())
     }
 
     /// The source columns that identify a row. Empty where nothing does.
@@ -179,6 +184,7 @@ impl Planner<'_> {
             columns,
             wire: load.wire,
             whole_table_access: source.access.select,
+            zero_dates_as_null: self.job.zero_dates == Some(ZeroDates::Null),
             bytes: source.bytes,
             batch_rows: self.job.read_batch_size.map_or(usize::MAX, |rows| rows as usize),
         })

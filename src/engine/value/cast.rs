@@ -59,6 +59,8 @@ impl Misfit {
     pub const NULL: Self =
         Self::Because("a value is NULL, which the destination column or the merge key does not allow");
     pub const DIGITS: Self = Self::Because("a number would lose digits in the destination's type");
+    pub const PADDING: Self =
+        Self::Because("a value ends in spaces, which the padded destination column would not keep");
     const RANGE: Self = Self::Because("a number is outside the range of the destination's type");
     const FRACTION: Self = Self::Because("a time has a finer fraction of a second than the destination keeps");
 }
@@ -223,7 +225,7 @@ fn check_length(text: &str, max_chars: Option<u32>, padded: bool) -> Result<&str
         return Err(Misfit::Because("a value is longer than the destination column allows"));
     }
     if padded && text.ends_with(' ') && text.chars().count() < max_chars {
-        return Err(Misfit::Because("a value ends in spaces, which the padded destination column would not keep"));
+        return Err(Misfit::PADDING);
     }
     Ok(text)
 }

@@ -9,9 +9,43 @@ use super::Misfit;
 /// Nesting is followed this deep, which keeps both the stack and the time bounded.
 const MAX_DEPTH: usize = 128;
 
-pub(super) fn check(text: &str, normalized: bool) -> Result<(), Misfit> {
+pub fn check(text: &str, normalized: bool) -> Result<(), Misfit> {
     serde_json::from_str::<IgnoredAny>(text).map_err(|_| Misfit::Not("JSON"))?;
     if normalized { check_keys(text.trim_start(), 0) } else { Ok(()) }
+}
+
+/// For storage that keeps each number as a 64-bit integer or a double. The text must be valid JSON.
+pub fn check_numbers_fit_doubles(text: &str) -> Result<(), Misfit> {
+    let mut rest = text;
+    while let Some(start) = rest.find(|c: char| c == '"' || c == '-' || c.is_ascii_digit()) {
+        rest = &rest[start..];
+        let length = if rest.starts_with('"') {
+            let mut strings = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
+            strings.next().and_then(Result::ok).ok_or(Misfit::Not("JSON"))?;
+            strings.byte_offset()
+        } else {
+            let length =
+                rest.find(|c: char| !matches!(c, '0'..='9' | '-' | '+' | '.' | 'e' | 'E')).unwrap_or(rest.len());
+            fits_double(&rest[..length])
+                .then_some(length)
+                .ok_or(Misfit::Because("a number in the JSON would lose digits"))?
+        };
+        rest = &rest[length..];
+    }
+    Ok(())
+}
+
+fn fits_double(number: &str) -> bool {
+    let digits = |number: &str| {
+        let mantissa: String =
+            number.split(['e', 'E']).next().unwrap_or_default().matches(|c: char| c.is_ascii_digit()).collect();
+        mantissa.trim_matches('0').to_owned()
+    };
+    number.parse::<i64>().is_ok()
+        || number.parse::<u64>().is_ok()
+        || number
+            .parse::<f64>()
+            .is_ok_and(|double| double.is_finite() && digits(&format!("{double:e}")) == digits(number))
 }
 
 /// Members stay raw text, so that no number is ever parsed.

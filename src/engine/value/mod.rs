@@ -3,7 +3,7 @@
 mod batch;
 mod cast;
 pub mod decimal;
-mod json;
+pub mod json;
 pub mod temporal;
 
 pub use batch::{BATCH_BYTES, BatchBuilder, ColumnView, WireBuilder, batch_bytes, wire_rows};

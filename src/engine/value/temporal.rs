@@ -3,8 +3,6 @@
 //! The canonical forms are `2026-01-31`, `23:59:59.5`, `2026-01-31 23:59:59.5` and the same with `+00:00`,
 //! each with ` BC` at the end where it applies, and `infinity` and `-infinity`.
 
-use std::fmt::Write;
-
 pub const MICROS_PER_DAY: i64 = 86_400_000_000;
 const MICROS_PER_SECOND: i64 = 1_000_000;
 
@@ -28,10 +26,7 @@ pub fn parse_moment(text: &str) -> Option<Moment> {
     let mut scan = Scanner(text.as_bytes());
     let year = scan.number(4, 7).filter(|&year| year > 0)?;
     let (month, day) = (scan.field(b'-')?, scan.field(b'-')?);
-    let year = if before_christ { 1 - year } else { year };
-    if !(1..=12).contains(&month) || !(1..=days_in_month(year, month)).contains(&day) {
-        return None;
-    }
+    let days = days_since_1970(if before_christ { 1 - year } else { year }, month, day)?;
     let (mut micros, mut offset) = (0, None);
     if scan.eat(b' ') || scan.eat(b'T') {
         micros = scan.clock().filter(|&micros| micros < MICROS_PER_DAY)?;
@@ -41,10 +36,16 @@ pub fn parse_moment(text: &str) -> Option<Moment> {
     }
     micros -= offset.unwrap_or(0) * MICROS_PER_SECOND;
     scan.0.is_empty().then(|| Moment {
-        days: days_from_civil(year, month, day) + micros.div_euclid(MICROS_PER_DAY),
+        days: days + micros.div_euclid(MICROS_PER_DAY),
         micros: micros.rem_euclid(MICROS_PER_DAY),
         zoned: offset.is_some(),
     })
+}
+
+/// `None` where there is no such day.
+pub fn days_since_1970(year: i64, month: i64, day: i64) -> Option<i64> {
+    ((1..=12).contains(&month) && (1..=days_in_month(year, month)).contains(&day))
+        .then(|| days_from_civil(year, month, day))
 }
 
 /// Microseconds since midnight, up to and including `24:00:00`.
@@ -59,9 +60,7 @@ pub fn has_fraction_within(micros: i64, digits: u8) -> bool {
 
 pub fn write_moment(out: &mut String, moment: Moment, with_time: bool) {
     let (year, month, day) = civil_from_days(moment.days);
-    let _ = write!(out, "{:04}", if year > 0 { year } else { 1 - year });
-    push_field(out, '-', month);
-    push_field(out, '-', day);
+    write_date(out, if year > 0 { year } else { 1 - year }, month, day);
     if with_time {
         out.push(' ');
         write_time(out, moment.micros);
@@ -74,9 +73,17 @@ pub fn write_moment(out: &mut String, moment: Moment, with_time: bool) {
     }
 }
 
+pub fn write_date(out: &mut String, year: i64, month: i64, day: i64) {
+    push_wide(out, year / 100);
+    push_two_digits(out, year % 100);
+    push_field(out, '-', month);
+    push_field(out, '-', day);
+}
+
+/// Hours may run past a day.
 pub fn write_time(out: &mut String, micros: i64) {
     let seconds = micros / MICROS_PER_SECOND;
-    push_two_digits(out, seconds / 3600);
+    push_wide(out, seconds / 3600);
     push_field(out, ':', seconds / 60 % 60);
     push_field(out, ':', seconds % 60);
     let fraction = micros % MICROS_PER_SECOND;
@@ -91,8 +98,19 @@ fn push_field(out: &mut String, separator: char, value: i64) {
     push_two_digits(out, value);
 }
 
+/// Two digits or more.
+fn push_wide(out: &mut String, value: i64) {
+    if value >= 100 {
+        out.push_str(itoa::Buffer::new().format(value / 100));
+    }
+    push_two_digits(out, value);
+}
+
+#[inline]
 fn push_two_digits(out: &mut String, value: i64) {
-    out.extend([value / 10 % 10, value % 10].map(|digit| char::from(b'0' + digit as u8)));
+    let value = (value % 100) as u8;
+    out.push(char::from((b'0' + value / 10) & 0x7f));
+    out.push(char::from((b'0' + value % 10) & 0x7f));
 }
 
 struct Scanner<'a>(&'a [u8]);

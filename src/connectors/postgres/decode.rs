@@ -1,10 +1,7 @@
-//! The text format of `COPY`.
+//! Reads the text format of `COPY`, in which the server writes every type, its extensions' too.
 
-use arrow_array::RecordBatch;
-
-use crate::engine::destination::LoadColumn;
 use crate::engine::source::ReadRequest;
-use crate::engine::value::{BatchBuilder, Cell, ColumnView, batch_bytes, temporal, write_float};
+use crate::engine::value::{BatchBuilder, Cell, temporal};
 use crate::engine::{Error, Result};
 use crate::model::types::LogicalType;
 
@@ -75,56 +72,4 @@ fn unescape(mut field: &str, out: &mut String) -> Option<()> {
     }
     out.push_str(field);
     Some(())
-}
-
-pub fn encode(batch: &RecordBatch, columns: &[LoadColumn]) -> Result<Vec<u8>> {
-    let views = ColumnView::all(batch, columns.iter().map(|column| column.carried))?;
-    let mut out = Vec::with_capacity(batch_bytes(batch) * 9 / 8);
-    let mut scratch = String::new();
-    for row in 0..batch.num_rows() {
-        for (view, column) in views.iter().zip(columns) {
-            match view.get(row) {
-                Cell::Null => out.extend_from_slice(b"\\N"),
-                Cell::Bool(value) => out.push(if value { b't' } else { b'f' }),
-                Cell::Int(value) => out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
-                Cell::Float(value) => {
-                    scratch.clear();
-                    write_float(&mut scratch, value, column.target.logical == LogicalType::Float32);
-                    out.extend_from_slice(scratch.as_bytes());
-                }
-                Cell::Text(text) => escape(text.as_bytes(), &mut out, column)?,
-                Cell::BrokenText(bytes) => escape(bytes, &mut out, column)?,
-                Cell::Bytes(bytes) => {
-                    out.extend_from_slice(b"\\\\x");
-                    let start = out.len();
-                    out.resize(start + 2 * bytes.len(), 0);
-                    hex::encode_to_slice(bytes, &mut out[start..])
-                        .map_err(|error| Error::refused(error.to_string()))?;
-                }
-            }
-            out.push(b'\t');
-        }
-        out.pop();
-        out.push(b'\n');
-    }
-    Ok(out)
-}
-
-fn escape(text: &[u8], out: &mut Vec<u8>, column: &LoadColumn) -> Result<()> {
-    // Without an early exit this loop is vectorized, and most values have nothing to escape.
-    if !text.iter().fold(false, |found, &byte| found | (byte <= b'\r') | (byte == b'\\')) {
-        out.extend_from_slice(text);
-        return Ok(());
-    }
-    for &byte in text {
-        match byte {
-            0 => return Err(Error::in_column(&column.target.name, "text holds U+0000, which PostgreSQL can't store")),
-            b'\\' => out.extend_from_slice(b"\\\\"),
-            b'\n' => out.extend_from_slice(b"\\n"),
-            b'\r' => out.extend_from_slice(b"\\r"),
-            b'\t' => out.extend_from_slice(b"\\t"),
-            _ => out.push(byte),
-        }
-    }
-    Ok(())
 }

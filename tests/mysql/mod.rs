@@ -1,0 +1,4 @@
+//! What is particular to MySQL and MariaDB.
+
+mod leaving;
+mod loading;
