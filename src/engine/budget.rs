@@ -33,6 +33,10 @@ impl Budget {
         self.lanes.clone().acquire_owned().await.map_err(|_| Error::canceled())
     }
 
+    pub(super) fn spare_lane(&self) -> Option<OwnedSemaphorePermit> {
+        self.lanes.clone().try_acquire_owned().ok()
+    }
+
     /// A batch larger than the whole budget goes alone.
     pub(super) async fn hold(&self, batch_bytes: usize) -> Result<OwnedSemaphorePermit> {
         let beyond_lane = (batch_bytes * COPIES_IN_FLIGHT).saturating_sub(LANE_BYTES) / UNIT;

@@ -4,18 +4,16 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use arrow_array::RecordBatch;
-use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::copy::Running;
-use super::destination::{Load, Writer};
+use super::destination::Load;
 use super::plan::Stream;
-use super::source::{Partition, ReadRequest, Reader, Sink};
-use super::value::batch_bytes;
+use super::relay::Relay;
+use super::source::{Origin, Partition, ReadRequest, Reader};
 use super::{Error, Result};
 
 /// Below this, a second connection costs more than it gains.
@@ -31,6 +29,11 @@ impl Lane {
         let slot = running.slots.clone().acquire_owned().await.map_err(|_| Error::canceled())?;
         Ok(Self { _permits: [slot, running.copy.budget.lane().await?] })
     }
+
+    /// One that nothing else is waiting for.
+    pub fn spare(running: &Running) -> Option<Self> {
+        Some(Self { _permits: [running.slots.clone().try_acquire_owned().ok()?, running.copy.budget.spare_lane()?] })
+    }
 }
 
 struct Task {
@@ -38,6 +41,8 @@ struct Task {
     into: String,
     request: Arc<ReadRequest>,
     partition: Partition,
+    /// The source could not split it, and the order of its rows does not matter.
+    may_spread: bool,
 }
 
 struct Work {
@@ -55,13 +60,12 @@ pub(super) async fn fill(running: &Arc<Running>, group: &[Stream], load: &Arc<dy
     let mut tasks = Vec::new();
     for (table, stream) in group.iter().enumerate() {
         let Some(request) = &stream.read else { continue };
-        let ways = if stream.load.repeats_keys() || copy.destination.capabilities().single_writer {
-            1
-        } else {
-            copy.concurrency
-        };
-        let task = |partition| Task { table, into: stream.info.into.clone(), request: request.clone(), partition };
-        tasks.extend(copy.source.partitions(request, ways).into_iter().map(task));
+        let in_order = stream.load.repeats_keys() || copy.destination.capabilities().single_writer;
+        let partitions = copy.source.partitions(request, if in_order { 1 } else { copy.concurrency });
+        let may_spread = !in_order && partitions.len() == 1 && matches!(request.origin, Origin::Table(..));
+        let task =
+            |partition| Task { table, into: stream.info.into.clone(), request: request.clone(), partition, may_spread };
+        tasks.extend(partitions.into_iter().map(task));
     }
     if tasks.is_empty() {
         return Ok(vec![0; group.len()]);
@@ -116,11 +120,12 @@ impl Work {
 
     async fn drain(&self, mut reader: Box<dyn Reader>) -> Result<()> {
         while let Some(task) = self.next_task() {
-            let writer = self.load.clone().writer(task.table).await?;
-            let mut relay = Relay { work: self, task: &task, writer, unflushed_rows: 0 };
             let moved = async {
+                let mut relay =
+                    Relay::start(&self.running, &self.load, task.table, &task.into, task.may_spread).await?;
                 reader.read(&task.request, task.partition, &mut relay).await?;
-                relay.writer.flush().await
+                self.rows_read[task.table].fetch_add(relay.finish().await?, Ordering::Relaxed);
+                Ok::<_, Error>(())
             };
             moved.await.map_err(|error| error.context(&task.request.label))?;
         }
@@ -135,41 +140,5 @@ impl Work {
             self.drained.cancel();
         }
         task
-    }
-}
-
-struct Relay<'a> {
-    work: &'a Work,
-    task: &'a Task,
-    writer: Box<dyn Writer>,
-    unflushed_rows: usize,
-}
-
-#[async_trait]
-impl Sink for Relay<'_> {
-    async fn push(&mut self, batch: RecordBatch) -> Result<()> {
-        let copy = &self.work.running.copy;
-        let rows = batch.num_rows();
-        self.work.rows_read[self.task.table].fetch_add(rows as u64, Ordering::Relaxed);
-        copy.observer.moved(&self.task.into, rows as u64, 0);
-
-        let _memory = copy.budget.hold(batch_bytes(&batch)).await?;
-        let mut sent = 0;
-        while sent < rows {
-            let count = (rows - sent).min(copy.write_batch_rows - self.unflushed_rows);
-            self.writer.write(batch.slice(sent, count)).await?;
-            sent += count;
-            self.unflushed_rows += count;
-            if self.unflushed_rows == copy.write_batch_rows {
-                self.writer.flush().await?;
-                self.unflushed_rows = 0;
-            }
-        }
-        copy.observer.moved(&self.task.into, 0, rows as u64);
-        Ok(())
-    }
-
-    fn warn(&mut self, message: &str) {
-        self.work.running.copy.observer.warn(Some(&self.task.into), message);
     }
 }

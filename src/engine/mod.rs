@@ -8,6 +8,7 @@ mod error;
 mod lanes;
 pub mod observer;
 pub mod plan;
+mod relay;
 pub mod source;
 pub mod value;
 

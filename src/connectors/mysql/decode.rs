@@ -1,12 +1,11 @@
 //! Reads rows of the binary protocol. Unlike the text one, it gives floats with all their digits.
 
 use mysql_common::constants::{ColumnFlags, ColumnType as Wire};
-use mysql_common::io::ParseBuf;
 use mysql_common::packets::Column as WireColumn;
 
 use super::session::malformed;
 use crate::engine::source::{ReadColumn, ReadRequest};
-use crate::engine::value::temporal::{self, MICROS_PER_DAY, Moment};
+use crate::engine::value::temporal::{self, MICROS_PER_DAY, Moment, Spelling};
 use crate::engine::value::{BatchBuilder, Cell};
 use crate::engine::{Error, Result};
 use crate::model::types::LogicalType;
@@ -14,152 +13,221 @@ use crate::model::types::LogicalType;
 /// The first two bits of a row's NULL map mean nothing.
 const NULL_MAP_OFFSET: usize = 2;
 
-struct Field {
-    wire: Wire,
-    unsigned: bool,
-    logical: LogicalType,
-    zero_dates: u64,
+/// How a column's values come.
+#[derive(Clone, Copy)]
+enum Form {
+    Signed(usize),
+    /// By its width, of which 8 bytes is beyond an `i64` and so a decimal.
+    Unsigned(usize),
+    Bits,
+    Float,
+    Double,
+    Decimal,
+    Date,
+    DateTime {
+        zone: &'static [u8],
+    },
+    /// Microseconds since 1970, which is how a `TIMESTAMP` is selected.
+    Epoch,
+    Time,
+    Text,
+    Bytes,
+}
+
+impl Form {
+    fn of(column: &WireColumn, logical: LogicalType) -> Self {
+        let integer = if column.flags().contains(ColumnFlags::UNSIGNED_FLAG) { Self::Unsigned } else { Self::Signed };
+        let is_instant = matches!(logical, LogicalType::Instant { .. });
+        match column.column_type() {
+            Wire::MYSQL_TYPE_TINY => integer(1),
+            Wire::MYSQL_TYPE_SHORT | Wire::MYSQL_TYPE_YEAR => integer(2),
+            Wire::MYSQL_TYPE_LONG | Wire::MYSQL_TYPE_INT24 => integer(4),
+            Wire::MYSQL_TYPE_LONGLONG if is_instant => Self::Epoch,
+            Wire::MYSQL_TYPE_LONGLONG => integer(8),
+            Wire::MYSQL_TYPE_BIT => Self::Bits,
+            Wire::MYSQL_TYPE_FLOAT => Self::Float,
+            Wire::MYSQL_TYPE_DOUBLE => Self::Double,
+            Wire::MYSQL_TYPE_NEWDECIMAL => Self::Decimal,
+            Wire::MYSQL_TYPE_DATE => Self::Date,
+            Wire::MYSQL_TYPE_DATETIME | Wire::MYSQL_TYPE_TIMESTAMP => {
+                Self::DateTime { zone: if is_instant { b"+00:00" } else { b"" } }
+            }
+            Wire::MYSQL_TYPE_TIME => Self::Time,
+            _ if logical == LogicalType::Bytes => Self::Bytes,
+            _ => Self::Text,
+        }
+    }
 }
 
 pub struct Decoder {
-    fields: Vec<Field>,
+    forms: Vec<Form>,
+    /// How many zero dates became NULL in each column.
+    pub zero_dates: Vec<u64>,
+    spelling: Spelling,
     text: String,
 }
 
 impl Decoder {
     pub fn new(columns: &[WireColumn], request: &ReadRequest) -> Self {
-        let field = |(column, planned): (&WireColumn, &ReadColumn)| Field {
-            wire: column.column_type(),
-            unsigned: column.flags().contains(ColumnFlags::UNSIGNED_FLAG),
-            logical: planned.source.logical,
-            zero_dates: 0,
-        };
-        Self { fields: columns.iter().zip(&request.columns).map(field).collect(), text: String::new() }
+        let forms =
+            columns.iter().zip(&request.columns).map(|(column, planned)| Form::of(column, planned.source.logical));
+        Self {
+            forms: forms.collect(),
+            zero_dates: vec![0; columns.len()],
+            spelling: Spelling::new(),
+            text: String::new(),
+        }
     }
 
-    /// How many zero dates became NULL in each column.
-    pub fn zero_dates(&self) -> impl Iterator<Item = u64> {
-        self.fields.iter().map(|field| field.zero_dates)
-    }
-
-    #[inline]
     pub fn row(&mut self, packet: &[u8], request: &ReadRequest, batch: &mut BatchBuilder) -> Result<()> {
-        let map_bytes = (self.fields.len() + NULL_MAP_OFFSET).div_ceil(8);
-        let (nulls, values) = packet.get(1..).and_then(|row| row.split_at_checked(map_bytes)).ok_or_else(malformed)?;
-        let mut values = ParseBuf(values);
-        for (index, field) in self.fields.iter_mut().enumerate() {
+        let mut row = Unread(packet);
+        let nulls = &row.bytes(1 + (self.forms.len() + NULL_MAP_OFFSET).div_ceil(8))?[1..];
+        for (index, column) in request.columns.iter().enumerate().take(self.forms.len()) {
             let bit = index + NULL_MAP_OFFSET;
             if nulls[bit / 8] >> (bit % 8) & 1 == 1 {
                 batch.push(index, Cell::Null)?;
                 continue;
             }
-            let cell = field.cell(&mut values, &mut self.text).ok_or_else(malformed)?;
-            if cell == Cell::Null {
-                if !request.zero_dates_as_null {
-                    let problem = "a value is a zero date or no real date; `zero_dates: null` makes these NULL";
-                    return Err(Error::in_column(&request.columns[index].source.name, problem));
+            match self.forms[index] {
+                Form::Signed(width) => batch.push(index, Cell::Int(row.signed(width)?))?,
+                Form::Float => batch.push(index, Cell::Float(f32::from_le_bytes(row.array()?).into()))?,
+                Form::Double => batch.push(index, Cell::Float(f64::from_le_bytes(row.array()?)))?,
+                Form::Text => batch.push(index, Cell::RawText(row.string()?))?,
+                Form::Decimal => batch.push(index, Cell::RawText(without_zerofill(row.string()?)))?,
+                Form::Bytes => batch.push(index, Cell::Bytes(row.string()?))?,
+                Form::Unsigned(width) => {
+                    let number = row.signed(width)?.cast_unsigned() & (u64::MAX >> (64 - 8 * width));
+                    push_unsigned(batch, index, column, number)?;
                 }
-                field.zero_dates += 1;
+                Form::Bits => {
+                    let number = row.string()?.iter().fold(0, |sum, byte| sum << 8 | u64::from(*byte));
+                    push_unsigned(batch, index, column, number)?;
+                }
+                form => match self.temporal(form, &mut row)? {
+                    Some(text) => batch.push(index, Cell::RawText(text))?,
+                    None if request.zero_dates_as_null => {
+                        self.zero_dates[index] += 1;
+                        batch.push(index, Cell::Null)?;
+                    }
+                    None => {
+                        let problem = "a value is a zero date or no real date; `zero_dates: null` makes these NULL";
+                        return Err(Error::in_column(&column.source.name, problem));
+                    }
+                },
             }
-            batch.push(index, cell)?;
         }
         Ok(())
     }
-}
 
-impl Field {
-    /// NULL here means a date that is no date.
-    #[inline]
-    fn cell<'a, 'row: 'a>(&self, values: &mut ParseBuf<'row>, text: &'a mut String) -> Option<Cell<'a>> {
-        let number: i128 = match (self.wire, self.unsigned) {
-            (Wire::MYSQL_TYPE_TINY, true) => values.checked_eat_u8()?.into(),
-            (Wire::MYSQL_TYPE_TINY, false) => values.checked_eat_i8()?.into(),
-            (Wire::MYSQL_TYPE_SHORT, true) | (Wire::MYSQL_TYPE_YEAR, _) => values.checked_eat_u16_le()?.into(),
-            (Wire::MYSQL_TYPE_SHORT, false) => values.checked_eat_i16_le()?.into(),
-            (Wire::MYSQL_TYPE_LONG | Wire::MYSQL_TYPE_INT24, true) => values.checked_eat_u32_le()?.into(),
-            (Wire::MYSQL_TYPE_LONG | Wire::MYSQL_TYPE_INT24, false) => values.checked_eat_i32_le()?.into(),
-            (Wire::MYSQL_TYPE_LONGLONG, true) => values.checked_eat_u64_le()?.into(),
-            (Wire::MYSQL_TYPE_LONGLONG, false) => values.checked_eat_i64_le()?.into(),
-            (Wire::MYSQL_TYPE_BIT, _) => {
-                values.checked_eat_lenenc_str()?.iter().take(8).fold(0, |sum, byte| sum << 8 | i128::from(*byte))
+    /// `None` for a date that is no date.
+    #[inline(always)]
+    fn temporal(&mut self, form: Form, row: &mut Unread<'_>) -> Result<Option<&[u8]>> {
+        let spelling = &mut self.spelling;
+        spelling.clear();
+        match form {
+            Form::Epoch => {
+                let micros = row.signed(8)?;
+                let moment = Moment {
+                    days: micros.div_euclid(MICROS_PER_DAY),
+                    micros: micros.rem_euclid(MICROS_PER_DAY),
+                    zoned: true,
+                };
+                self.text.clear();
+                temporal::write_moment(&mut self.text, moment, true);
+                return Ok((micros != 0).then_some(self.text.as_bytes()));
             }
-            (Wire::MYSQL_TYPE_FLOAT, _) => {
-                return Some(Cell::Float(f32::from_bits(values.checked_eat_u32_le()?).into()));
-            }
-            (Wire::MYSQL_TYPE_DOUBLE, _) => return Some(Cell::Float(f64::from_bits(values.checked_eat_u64_le()?))),
-            (Wire::MYSQL_TYPE_DATE | Wire::MYSQL_TYPE_DATETIME | Wire::MYSQL_TYPE_TIMESTAMP, _) => {
-                return Some(self.moment(padded(values.checked_eat_u8_str()?)?, text));
-            }
-            (Wire::MYSQL_TYPE_TIME, _) => return Some(time(padded(values.checked_eat_u8_str()?)?, text)),
-            _ => return Some(self.string(values.checked_eat_lenenc_str()?)),
-        };
-        Some(match (self.logical, i64::try_from(number)) {
-            (LogicalType::Integer { .. }, Ok(number)) => Cell::Int(number),
-            (LogicalType::Instant { .. }, Ok(0)) => Cell::Null,
-            (LogicalType::Instant { .. }, Ok(micros)) => {
-                text.clear();
-                let (days, micros) = (micros.div_euclid(MICROS_PER_DAY), micros.rem_euclid(MICROS_PER_DAY));
-                temporal::write_moment(text, Moment { days, micros, zoned: true }, true);
-                Cell::Text(text)
+            // A `TIME` is a span, which may be negative or longer than a day.
+            Form::Time => {
+                let [negative, low, high, _, _, clock @ ..] = row.fields()?;
+                spelling.push(if negative == 1 { b"-" } else { b"" });
+                spelling.time(i64::from(u16::from_le_bytes([low, high])) * MICROS_PER_DAY + micros(clock));
             }
             _ => {
-                text.clear();
-                text.push_str(itoa::Buffer::new().format(number));
-                Cell::Text(text)
-            }
-        })
-    }
-
-    #[inline]
-    fn string<'a>(&self, mut bytes: &'a [u8]) -> Cell<'a> {
-        match self.logical {
-            LogicalType::Bytes => return Cell::Bytes(bytes),
-            // ZEROFILL pads with zeros.
-            LogicalType::Decimal(_) => {
-                while let [b'0', b'0'..=b'9', ..] = bytes {
-                    bytes = &bytes[1..];
+                let [low, high, month, day, clock @ .., _] = row.fields()?;
+                let (year, month, day) = (u16::from_le_bytes([low, high]).into(), month.into(), day.into());
+                if year == 0 || temporal::days_since_1970(year, month, day).is_none() {
+                    return Ok(None);
+                }
+                spelling.date(year, month, day);
+                if let Form::DateTime { zone } = form {
+                    spelling.push(b" ");
+                    spelling.time(micros(clock));
+                    spelling.push(zone);
                 }
             }
-            _ => {}
         }
-        Cell::from_text_bytes(bytes)
-    }
-
-    fn moment<'a>(&self, [low, high, month, day, clock @ .., _]: [u8; 12], text: &'a mut String) -> Cell<'a> {
-        let (year, month, day) = (u16::from_le_bytes([low, high]).into(), month.into(), day.into());
-        if year == 0 || temporal::days_since_1970(year, month, day).is_none() {
-            return Cell::Null;
-        }
-        text.clear();
-        temporal::write_date(text, year, month, day);
-        if self.logical != LogicalType::Date {
-            text.push(' ');
-            temporal::write_time(text, micros(clock));
-        }
-        if matches!(self.logical, LogicalType::Instant { .. }) {
-            text.push_str("+00:00");
-        }
-        Cell::Text(text)
+        Ok(Some(spelling.as_bytes()))
     }
 }
 
-/// The server leaves out the trailing fields that are zero.
+fn push_unsigned(batch: &mut BatchBuilder, index: usize, column: &ReadColumn, number: u64) -> Result<()> {
+    match (column.source.logical, i64::try_from(number)) {
+        (LogicalType::Integer { .. }, Ok(number)) => batch.push(index, Cell::Int(number)),
+        _ => batch.push(index, Cell::Text(itoa::Buffer::new().format(number))),
+    }
+}
+
 #[inline]
-fn padded(sent: &[u8]) -> Option<[u8; 12]> {
-    let mut fields = [0; 12];
-    fields.get_mut(..sent.len())?.copy_from_slice(sent);
-    Some(fields)
+fn without_zerofill(mut digits: &[u8]) -> &[u8] {
+    while let [b'0', b'0'..=b'9', ..] = digits {
+        digits = &digits[1..];
+    }
+    digits
 }
 
+#[inline]
 fn micros([hours, minutes, seconds, fraction @ ..]: [u8; 7]) -> i64 {
     let seconds = i64::from(hours) * 3600 + i64::from(minutes) * 60 + i64::from(seconds);
     seconds * 1_000_000 + i64::from(u32::from_le_bytes(fraction))
 }
 
-/// A `TIME` is a span, which may be negative or longer than a day.
-fn time([negative, low, high, _, _, clock @ ..]: [u8; 12], text: &mut String) -> Cell<'_> {
-    text.clear();
-    text.extend((negative == 1).then_some('-'));
-    temporal::write_time(text, i64::from(u16::from_le_bytes([low, high])) * MICROS_PER_DAY + micros(clock));
-    Cell::Text(text)
+/// The rest of a row.
+struct Unread<'a>(&'a [u8]);
+
+impl<'a> Unread<'a> {
+    #[inline(always)]
+    fn bytes(&mut self, count: usize) -> Result<&'a [u8]> {
+        self.0.split_off(..count).ok_or_else(malformed)
+    }
+
+    #[inline(always)]
+    fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
+        self.bytes(N)?.try_into().map_err(|_| malformed())
+    }
+
+    #[inline(always)]
+    fn signed(&mut self, width: usize) -> Result<i64> {
+        match width {
+            1 => self.array().map(|bytes| i8::from_le_bytes(bytes).into()),
+            2 => self.array().map(|bytes| i16::from_le_bytes(bytes).into()),
+            4 => self.array().map(|bytes| i32::from_le_bytes(bytes).into()),
+            _ => self.array().map(i64::from_le_bytes),
+        }
+    }
+
+    /// The first byte is the length, or says how many bytes of length follow.
+    #[inline(always)]
+    fn string(&mut self) -> Result<&'a [u8]> {
+        let length_bytes = match self.array()? {
+            [0xfc] => 2,
+            [0xfd] => 3,
+            [0xfe] => 8,
+            [length] => return self.bytes(length.into()),
+        };
+        let length = self.bytes(length_bytes)?.iter().rev().fold(0, |sum, byte| sum << 8 | usize::from(*byte));
+        self.bytes(length)
+    }
+
+    /// The fields of a date or time. The server leaves out the trailing ones that are zero.
+    #[inline(always)]
+    fn fields(&mut self) -> Result<[u8; 12]> {
+        Ok(match *self.string()? {
+            [] => [0; 12],
+            [a, b, c, d] => [a, b, c, d, 0, 0, 0, 0, 0, 0, 0, 0],
+            [a, b, c, d, e, f, g] => [a, b, c, d, e, f, g, 0, 0, 0, 0, 0],
+            [a, b, c, d, e, f, g, h] => [a, b, c, d, e, f, g, h, 0, 0, 0, 0],
+            [a, b, c, d, e, f, g, h, i, j, k] => [a, b, c, d, e, f, g, h, i, j, k, 0],
+            ref whole => whole.try_into().map_err(|_| malformed())?,
+        })
+    }
 }

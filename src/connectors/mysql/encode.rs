@@ -37,6 +37,8 @@ struct Field {
     name: String,
     carried: LogicalType,
     guard: Guard,
+    /// False where the values are only digits, signs and the like.
+    escapes: bool,
     /// The SQL around the value, for a column that would misread plain bytes.
     wrap: Option<(&'static str, &'static str)>,
 }
@@ -92,7 +94,7 @@ impl Encoder {
                     field.guard.bytes(cell, &mut scratch).map_err(|misfit| Error::in_column(&field.name, misfit))?;
                 match bytes {
                     None => out.extend_from_slice(if self.as_file { b"\\N" } else { b"NULL" }),
-                    Some(bytes) if self.as_file => escape(bytes, out),
+                    Some(bytes) if self.as_file => field.write(bytes, *b"\t\n", out),
                     Some(bytes) => field.literal(bytes, out),
                 }
                 out.push(separator);
@@ -104,22 +106,15 @@ impl Encoder {
     }
 }
 
+/// Puts a backslash before each backslash, and before the two bytes that would end the value.
 #[inline]
-fn escape(bytes: &[u8], out: &mut Vec<u8>) {
-    let is_special = |byte: u8| (byte <= b'\n') | (byte == b'\\') | (byte == b'\'');
-    // Without an early exit this loop is vectorized, and most values have nothing to escape.
-    if !bytes.iter().fold(false, |found, &byte| found | is_special(byte)) {
-        return out.extend_from_slice(bytes);
+fn escape(mut bytes: &[u8], [one, other]: [u8; 2], out: &mut Vec<u8>) {
+    while let Some(at) = memchr::memchr3(b'\\', one, other, bytes) {
+        out.extend_from_slice(&bytes[..at]);
+        out.extend_from_slice(&[b'\\', bytes[at]]);
+        bytes = &bytes[at + 1..];
     }
-    for &byte in bytes {
-        match byte {
-            0 => out.extend_from_slice(b"\\0"),
-            b'\t' => out.extend_from_slice(b"\\t"),
-            b'\n' => out.extend_from_slice(b"\\n"),
-            b'\\' | b'\'' => out.extend_from_slice(&[b'\\', byte]),
-            _ => out.push(byte),
-        }
-    }
+    out.extend_from_slice(bytes);
 }
 
 impl Field {
@@ -139,6 +134,7 @@ impl Field {
             (_, logical) if logical.has_date() => Guard::Date,
             _ => Guard::None,
         };
+        let escapes = carried.is_string() || matches!(carried, LogicalType::Json { .. } | LogicalType::Other);
         let is_utf8 = target.collation.as_ref().is_none_or(|collation| collation.starts_with("utf8mb4"));
         let wrap = match (declared.name, target.logical) {
             ("bit", _) => Some(("CAST(", " AS UNSIGNED)")),
@@ -148,14 +144,19 @@ impl Field {
             }
             _ => None,
         };
-        Self { name: target.name.clone(), carried: *carried, guard, wrap }
+        Self { name: target.name.clone(), carried: *carried, guard, escapes, wrap }
+    }
+
+    #[inline(always)]
+    fn write(&self, bytes: &[u8], endings: [u8; 2], out: &mut Vec<u8>) {
+        if self.escapes { escape(bytes, endings, out) } else { out.extend_from_slice(bytes) }
     }
 
     fn literal(&self, bytes: &[u8], out: &mut Vec<u8>) {
         let (open, close) = self.wrap.unwrap_or_default();
         out.extend_from_slice(open.as_bytes());
         out.extend_from_slice(if self.carried == LogicalType::Bytes { b"_binary'" } else { b"'" });
-        escape(bytes, out);
+        self.write(bytes, *b"''", out);
         out.push(b'\'');
         out.extend_from_slice(close.as_bytes());
     }
@@ -163,7 +164,7 @@ impl Field {
 
 impl Guard {
     /// The value as the server is to read it. `None` for NULL.
-    #[inline]
+    #[inline(always)]
     fn bytes<'a>(&self, cell: Cell<'a>, scratch: &'a mut String) -> Result<Option<&'a [u8]>, Misfit> {
         scratch.clear();
         match (cell, self) {
@@ -172,7 +173,7 @@ impl Guard {
             (Cell::Bytes(bytes), Self::Length(length)) if bytes.len() < *length => {
                 return Err(Misfit::Because("a value is shorter than the BINARY column, which would pad it"));
             }
-            (Cell::Bytes(bytes) | Cell::BrokenText(bytes), _) => return Ok(Some(bytes)),
+            (Cell::Bytes(bytes) | Cell::RawText(bytes), _) => return Ok(Some(bytes)),
             (Cell::Bool(value), _) => scratch.push(if value { '1' } else { '0' }),
             // Any other year below 100 is taken for one of this century or the last.
             (Cell::Int(0), Self::Year) => scratch.push_str("0000"),
@@ -192,7 +193,7 @@ impl Guard {
         Ok(Some(scratch.as_bytes()))
     }
 
-    #[inline]
+    #[inline(always)]
     fn text<'a>(&self, text: &'a str) -> Result<&'a str, Misfit> {
         let unless = |bad: bool, misfit: Misfit| if bad { Err(misfit) } else { Ok(text) };
         match self {
@@ -200,7 +201,7 @@ impl Guard {
             Self::Date => {
                 let in_range = text.as_bytes().get(4) == Some(&b'-') && !text.ends_with(" BC");
                 unless(!in_range, Misfit::Not("a date in the years 1 to 9999"))
-                    .map(|text| text.trim_end_matches("+00:00"))
+                    .map(|text| text.strip_suffix("+00:00").unwrap_or(text))
             }
             Self::Enum(labels) => {
                 unless(!labels.iter().any(|label| label == text), Misfit::Not("one of the column's labels"))

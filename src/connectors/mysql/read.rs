@@ -149,7 +149,7 @@ impl Reader for Snapshot {
         if let Some(last) = batch.take()? {
             sink.push(last).await?;
         }
-        for (count, column) in decoder.zero_dates().zip(&request.columns).filter(|(count, _)| *count > 0) {
+        for (count, column) in decoder.zero_dates.iter().zip(&request.columns).filter(|(count, _)| **count > 0) {
             sink.warn(&format!("column \"{}\": {count} zero dates became NULL", column.source.name));
         }
         session.close(&statement).await

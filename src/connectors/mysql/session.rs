@@ -45,6 +45,7 @@ pub struct Statement {
     pub parameters: u16,
 }
 
+#[cold]
 pub fn malformed() -> Error {
     Error::new(ErrorKind::Network, "the server did not answer as MySQL does")
 }

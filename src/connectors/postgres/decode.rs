@@ -17,17 +17,18 @@ impl Decoder {
         let malformed = || Error::refused("the server sent a row that can't be read");
         let line = str::from_utf8(line).ok().and_then(|line| line.strip_suffix('\n')).ok_or_else(malformed)?;
         let mut ends = memchr::memchr_iter(b'\t', line.as_bytes()).chain([line.len()]);
-        let mut start = 0;
+        let (mut start, has_escapes) = (0, memchr::memchr(b'\\', line.as_bytes()).is_some());
         for (index, column) in request.columns.iter().enumerate() {
             let end = ends.next().ok_or_else(malformed)?;
-            let cell = self.cell(&line[start..end], column.source.logical);
+            let cell = self.cell(&line[start..end], column.source.logical, has_escapes);
             batch.push(index, cell.ok_or_else(|| Error::in_column(&column.source.name, "a value can't be read"))?)?;
             start = end + 1;
         }
         Ok(())
     }
 
-    fn cell<'a>(&'a mut self, field: &'a str, logical: LogicalType) -> Option<Cell<'a>> {
+    #[inline(always)]
+    fn cell<'a>(&'a mut self, field: &'a str, logical: LogicalType, has_escapes: bool) -> Option<Cell<'a>> {
         self.text.clear();
         Some(match logical {
             _ if field == "\\N" => Cell::Null,
@@ -46,7 +47,7 @@ impl Decoder {
                 temporal::write_moment(&mut self.text, temporal::parse_moment(field)?, true);
                 Cell::Text(&self.text)
             }
-            _ if field.as_bytes().contains(&b'\\') => {
+            _ if has_escapes && field.as_bytes().contains(&b'\\') => {
                 unescape(field, &mut self.text)?;
                 Cell::Text(&self.text)
             }

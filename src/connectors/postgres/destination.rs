@@ -112,7 +112,7 @@ impl Destination for Warehouse {
             Action::Create { replace: false } | Action::Keep => return Ok(()),
             Action::Create { replace: true } => (access.own, "ownership of"),
             Action::Append => (access.insert, "INSERT on"),
-            Action::Truncate => (access.insert && access.delete, "INSERT and DELETE on"),
+            Action::Truncate => (access.select && access.insert && access.delete, "SELECT, INSERT and DELETE on"),
             Action::Merge => (access.select && access.insert && access.update, "SELECT, INSERT and UPDATE on"),
             Action::Update => (access.select && access.update, "SELECT and UPDATE on"),
         };

@@ -28,14 +28,14 @@ pub fn encode(batch: &RecordBatch, columns: &[LoadColumn]) -> Result<Vec<u8>> {
     Ok(out)
 }
 
-#[inline]
+#[inline(always)]
 fn field(out: &mut Vec<u8>, content: &[u8]) -> Option<()> {
     out.extend_from_slice(&i32::try_from(content.len()).ok()?.to_be_bytes());
     out.extend_from_slice(content);
     Some(())
 }
 
-#[inline]
+#[inline(always)]
 fn value(cell: Cell<'_>, logical: LogicalType, out: &mut Vec<u8>) -> Option<()> {
     use LogicalType as T;
     match (cell, logical) {
@@ -61,7 +61,7 @@ fn value(cell: Cell<'_>, logical: LogicalType, out: &mut Vec<u8>) -> Option<()> 
             Some(())
         }
         (Cell::Text(text), _) => field(out, text.as_bytes()),
-        (Cell::Bytes(bytes) | Cell::BrokenText(bytes), _) => field(out, bytes),
+        (Cell::Bytes(bytes) | Cell::RawText(bytes), _) => field(out, bytes),
     }
 }
 
@@ -103,9 +103,7 @@ fn numeric(text: &str, out: &mut Vec<u8>) -> Option<()> {
     let scale = Some(fraction.len()).filter(|&scale| scale <= MAX_SCALE)? as u16;
     let groups = before as u16 + after as u16;
     out.extend_from_slice(&(8 + 2 * i32::from(groups)).to_be_bytes());
-    for word in [groups, (before - 1).cast_unsigned(), sign, scale] {
-        out.extend_from_slice(&word.to_be_bytes());
-    }
+    out.extend_from_slice([groups, (before - 1).cast_unsigned(), sign, scale].map(u16::to_be_bytes).as_flattened());
     let group = |digits: &[u8]| digits.iter().fold(0, |sum, digit| sum * 10 + u16::from(digit - b'0'));
     for digits in whole.as_bytes().rchunks(4).rev() {
         out.extend_from_slice(&group(digits).to_be_bytes());

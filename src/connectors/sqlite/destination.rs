@@ -167,7 +167,7 @@ impl FileLoad {
 #[async_trait]
 impl Load for FileLoad {
     async fn writer(self: Arc<Self>, table: usize) -> Result<Box<dyn Writer>> {
-        Ok(Box::new(StagingWriter::new(self.handle.clone(), self.tables[table].clone())))
+        Ok(Box::new(StagingWriter { handle: self.handle.clone(), table: self.tables[table].clone() }))
     }
 
     async fn publish(&self, rows_read: &[u64]) -> Result<Vec<Published>> {

@@ -81,7 +81,7 @@ pub fn cell(value: ValueRef<'_>) -> Cell<'_> {
         ValueRef::Null => Cell::Null,
         ValueRef::Integer(value) => Cell::Int(value),
         ValueRef::Real(value) => Cell::Float(value),
-        ValueRef::Text(bytes) => Cell::from_text_bytes(bytes),
+        ValueRef::Text(bytes) => Cell::RawText(bytes),
         ValueRef::Blob(bytes) => Cell::Bytes(bytes),
     }
 }

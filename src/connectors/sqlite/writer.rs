@@ -6,7 +6,6 @@ use arrow_array::RecordBatch;
 use async_trait::async_trait;
 use rusqlite::Connection;
 use rusqlite::types::{ToSqlOutput, ValueRef};
-use tokio_util::task::AbortOnDropHandle;
 
 use super::file::Handle;
 use super::types::Affinity;
@@ -86,8 +85,11 @@ impl Storage {
             }
             (Cell::Float(value), _) => ValueRef::Real(value),
             (Cell::Text(text), Affinity::Numeric | Affinity::Real) if looks_numeric(text) => self.number(text)?,
+            (Cell::RawText(bytes), Affinity::Numeric | Affinity::Real) if let Ok(text) = str::from_utf8(bytes) => {
+                return self.store(Cell::Text(text), scratch);
+            }
             (Cell::Text(text), _) => ValueRef::Text(text.as_bytes()),
-            (Cell::BrokenText(bytes), _) => ValueRef::Text(bytes),
+            (Cell::RawText(bytes), _) => ValueRef::Text(bytes),
             (Cell::Bytes(bytes), _) => ValueRef::Blob(bytes),
         };
         match value {
@@ -120,33 +122,20 @@ fn looks_numeric(text: &str) -> bool {
     text.parse::<f64>().is_ok() && text.bytes().any(|byte| byte.is_ascii_digit())
 }
 
-/// Writes one batch while the next is being read.
 pub struct StagingWriter {
-    handle: Handle,
-    table: Arc<StagedTable>,
-    writing: Option<AbortOnDropHandle<Result<()>>>,
-}
-
-impl StagingWriter {
-    pub fn new(handle: Handle, table: Arc<StagedTable>) -> Self {
-        Self { handle, table, writing: None }
-    }
+    pub handle: Handle,
+    pub table: Arc<StagedTable>,
 }
 
 #[async_trait]
 impl Writer for StagingWriter {
     async fn write(&mut self, batch: RecordBatch) -> Result<()> {
-        self.flush().await?;
-        let (handle, table) = (self.handle.clone(), self.table.clone());
-        let write = async move { handle.call(move |conn| table.write(conn, &batch)).await };
-        self.writing = Some(AbortOnDropHandle::new(tokio::spawn(write)));
-        Ok(())
+        let table = self.table.clone();
+        self.handle.call(move |conn| table.write(conn, &batch)).await
     }
 
+    /// Each batch is a transaction of its own already.
     async fn flush(&mut self) -> Result<()> {
-        match self.writing.take() {
-            Some(writing) => writing.await?,
-            None => Ok(()),
-        }
+        Ok(())
     }
 }

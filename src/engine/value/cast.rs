@@ -59,6 +59,7 @@ impl Misfit {
     pub const NULL: Self =
         Self::Because("a value is NULL, which the destination column or the merge key does not allow");
     pub const DIGITS: Self = Self::Because("a number would lose digits in the destination's type");
+    pub const NOT_UTF8: Self = Self::Not("valid UTF-8 text");
     pub const PADDING: Self =
         Self::Because("a value ends in spaces, which the padded destination column would not keep");
     const RANGE: Self = Self::Because("a number is outside the range of the destination's type");
@@ -81,7 +82,9 @@ impl Cast {
         match cell {
             Cell::Null if self.nullable => Ok(cell),
             Cell::Null => Err(Misfit::NULL),
-            Cell::BrokenText(_) if self.to != LogicalType::Any => Err(Misfit::Not("valid UTF-8 text")),
+            Cell::RawText(bytes) if self.checked => {
+                self.convert(Cell::Text(str::from_utf8(bytes).map_err(|_| Misfit::NOT_UTF8)?), scratch)
+            }
             _ if self.checked => self.convert(cell, scratch),
             _ => Ok(cell),
         }
@@ -143,7 +146,7 @@ impl Cast {
             Cell::Bool(value) => return Ok(if value { "true" } else { "false" }),
             Cell::Int(value) => scratch.push_str(itoa::Buffer::new().format(value)),
             Cell::Float(value) => write_float(scratch, value, self.from == LogicalType::Float32),
-            Cell::Null | Cell::Bytes(_) | Cell::BrokenText(_) => return Err(Misfit::Not("text")),
+            Cell::Null | Cell::Bytes(_) | Cell::RawText(_) => return Err(Misfit::Not("text")),
         }
         Ok(scratch)
     }
@@ -168,12 +171,13 @@ const A_MOMENT: &str = "a date or time like 2026-01-31 23:59:59.999999";
 
 /// Writes the shortest text that reads back as the same float.
 pub fn write_float(out: &mut String, value: f64, single: bool) {
-    let _ = match value {
-        f64::INFINITY => out.write_str("Infinity"),
-        f64::NEG_INFINITY => out.write_str("-Infinity"),
-        _ if single => write!(out, "{:?}", value as f32),
-        _ => write!(out, "{value:?}"),
-    };
+    let mut digits = zmij::Buffer::new();
+    out.push_str(match value {
+        f64::INFINITY => "Infinity",
+        f64::NEG_INFINITY => "-Infinity",
+        _ if single => digits.format(value as f32),
+        _ => digits.format(value),
+    });
 }
 
 fn to_bool(cell: Cell<'_>) -> Option<bool> {
@@ -302,7 +306,7 @@ mod tests {
             (text(r#"{"n":1e999}"#), T::Json { normalized: true }, Some(text(r#"{"n":1e999}"#))),
             (text("{oops"), T::Json { normalized: false }, None),
             (Cell::Bytes(b"ab"), T::TEXT, None),
-            (Cell::BrokenText(b"\xff"), T::TEXT, None),
+            (Cell::RawText(b"\xff"), T::TEXT, None),
         ];
         for (cell, to, expected) in cases {
             let cast = Cast { from: T::Any, to, checked: true, nullable: true };

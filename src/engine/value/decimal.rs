@@ -14,17 +14,22 @@ pub struct Decimal<'a> {
 
 impl<'a> Decimal<'a> {
     /// Text such as `007` or `+1` is not taken for a number, as it would not read back the same.
+    #[inline]
     pub fn parse(text: &'a str) -> Option<Self> {
         let unsigned = text.strip_prefix('-').unwrap_or(text);
-        let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
-        let (whole, fraction) = match unsigned.split_once('.') {
-            Some((whole, fraction)) => (whole, Some(fraction).filter(|fraction| is_digits(fraction))?),
-            None => (unsigned, ""),
+        let digits = |part: &str| part.bytes().take_while(u8::is_ascii_digit).count();
+        let (whole, rest) = unsigned.split_at(digits(unsigned));
+        let fraction = match rest.strip_prefix('.') {
+            Some(fraction) if !fraction.is_empty() && digits(fraction) == fraction.len() => fraction,
+            _ if rest.is_empty() => rest,
+            _ => return None,
         };
-        if !is_digits(whole) || (whole.len() > 1 && whole.starts_with('0')) {
-            return None;
-        }
-        Some(Self { negative: unsigned.len() < text.len(), whole: whole.trim_start_matches('0'), fraction })
+        let whole = match whole.as_bytes() {
+            [] | [b'0', _, ..] => return None,
+            [b'0'] => "",
+            _ => whole,
+        };
+        Some(Self { negative: unsigned.len() < text.len(), whole, fraction })
     }
 
     fn significant_fraction(&self) -> &'a str {

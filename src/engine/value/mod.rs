@@ -1,12 +1,14 @@
 //! Values, the batches that carry them, and the rule that each arrives exactly or not at all.
 
 mod batch;
+mod builder;
 mod cast;
 pub mod decimal;
 pub mod json;
 pub mod temporal;
 
-pub use batch::{BATCH_BYTES, BatchBuilder, ColumnView, WireBuilder, batch_bytes, wire_rows};
+pub use batch::{BATCH_BYTES, ColumnView, batch_bytes, wire_rows};
+pub use builder::{BatchBuilder, WireBuilder};
 pub use cast::{Cast, Conversion, Misfit, classify, write_float};
 
 /// One value, borrowed from a buffer on its way into or out of a batch.
@@ -21,12 +23,6 @@ pub enum Cell<'a> {
     Float(f64),
     Text(&'a str),
     Bytes(&'a [u8]),
-    /// Stored as text, but not UTF-8.
-    BrokenText(&'a [u8]),
-}
-
-impl<'a> Cell<'a> {
-    pub fn from_text_bytes(bytes: &'a [u8]) -> Self {
-        str::from_utf8(bytes).map_or(Self::BrokenText(bytes), Self::Text)
-    }
+    /// Text that has not been checked to be UTF-8. A whole column is checked much faster than each value.
+    RawText(&'a [u8]),
 }

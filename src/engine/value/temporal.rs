@@ -24,7 +24,7 @@ pub fn is_infinite(text: &str) -> bool {
 pub fn parse_moment(text: &str) -> Option<Moment> {
     let (text, before_christ) = text.strip_suffix(" BC").map_or((text, false), |rest| (rest, true));
     let mut scan = Scanner(text.as_bytes());
-    let year = scan.number(4, 7).filter(|&year| year > 0)?;
+    let year = scan.year()?;
     let (month, day) = (scan.field(b'-')?, scan.field(b'-')?);
     let days = days_since_1970(if before_christ { 1 - year } else { year }, month, day)?;
     let (mut micros, mut offset) = (0, None);
@@ -43,6 +43,7 @@ pub fn parse_moment(text: &str) -> Option<Moment> {
 }
 
 /// `None` where there is no such day.
+#[inline]
 pub fn days_since_1970(year: i64, month: i64, day: i64) -> Option<i64> {
     ((1..=12).contains(&month) && (1..=days_in_month(year, month)).contains(&day))
         .then(|| days_from_civil(year, month, day))
@@ -60,84 +61,138 @@ pub fn has_fraction_within(micros: i64, digits: u8) -> bool {
 
 pub fn write_moment(out: &mut String, moment: Moment, with_time: bool) {
     let (year, month, day) = civil_from_days(moment.days);
-    write_date(out, if year > 0 { year } else { 1 - year }, month, day);
+    let mut text = Spelling::new();
+    text.date(if year > 0 { year } else { 1 - year }, month, day);
     if with_time {
-        out.push(' ');
-        write_time(out, moment.micros);
+        text.push(b" ");
+        text.time(moment.micros);
     }
-    if moment.zoned {
-        out.push_str("+00:00");
-    }
-    if year <= 0 {
-        out.push_str(" BC");
-    }
+    text.push(if moment.zoned { b"+00:00" } else { b"" });
+    text.push(if year <= 0 { b" BC" } else { b"" });
+    text.write_to(out);
 }
 
-pub fn write_date(out: &mut String, year: i64, month: i64, day: i64) {
-    push_wide(out, year / 100);
-    push_two_digits(out, year % 100);
-    push_field(out, '-', month);
-    push_field(out, '-', day);
-}
-
-/// Hours may run past a day.
 pub fn write_time(out: &mut String, micros: i64) {
-    let seconds = micros / MICROS_PER_SECOND;
-    push_wide(out, seconds / 3600);
-    push_field(out, ':', seconds / 60 % 60);
-    push_field(out, ':', seconds % 60);
-    let fraction = micros % MICROS_PER_SECOND;
-    if fraction != 0 {
-        out.push('.');
-        out.push_str(itoa::Buffer::new().format(MICROS_PER_SECOND + fraction)[1..].trim_end_matches('0'));
+    let mut text = Spelling::new();
+    text.time(micros);
+    text.write_to(out);
+}
+
+/// A date or time being written, on the stack. It has room for one of each, at any size.
+pub struct Spelling {
+    bytes: [u8; 64],
+    length: usize,
+}
+
+impl Spelling {
+    #[inline]
+    pub fn new() -> Self {
+        Self { bytes: [0; 64], length: 0 }
+    }
+
+    #[inline]
+    pub fn clear(&mut self) {
+        self.length = 0;
+    }
+
+    #[inline]
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes[..self.length]
+    }
+
+    fn write_to(&self, out: &mut String) {
+        out.push_str(str::from_utf8(self.as_bytes()).unwrap_or_default());
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, text: &[u8]) {
+        self.bytes[self.length..self.length + text.len()].copy_from_slice(text);
+        self.length += text.len();
+    }
+
+    #[inline]
+    pub fn date(&mut self, year: i64, month: i64, day: i64) {
+        self.leading(year / 10_000);
+        let ([a, b], [c, d], [e, f], [g, h]) = (pair(year / 100), pair(year), pair(month), pair(day));
+        self.push(&[a, b, c, d, b'-', e, f, b'-', g, h]);
+    }
+
+    /// Hours may run past a day.
+    #[inline]
+    pub fn time(&mut self, micros: i64) {
+        let (seconds, fraction) = (micros / MICROS_PER_SECOND, micros % MICROS_PER_SECOND);
+        self.leading(seconds / 360_000);
+        let ([a, b], [c, d], [e, f]) = (pair(seconds / 3600), pair(seconds / 60 % 60), pair(seconds % 60));
+        self.push(&[a, b, b':', c, d, b':', e, f]);
+        if fraction != 0 {
+            let ([a, b], [c, d], [e, f]) = (pair(fraction / 10_000), pair(fraction / 100), pair(fraction));
+            self.push(&[b'.', a, b, c, d, e, f]);
+            while self.bytes[self.length - 1] == b'0' {
+                self.length -= 1;
+            }
+        }
+    }
+
+    /// The digits beyond a field's usual width.
+    #[inline]
+    fn leading(&mut self, value: i64) {
+        if value > 0 {
+            self.push(itoa::Buffer::new().format(value).as_bytes());
+        }
     }
 }
 
-fn push_field(out: &mut String, separator: char, value: i64) {
-    out.push(separator);
-    push_two_digits(out, value);
-}
-
-/// Two digits or more.
-fn push_wide(out: &mut String, value: i64) {
-    if value >= 100 {
-        out.push_str(itoa::Buffer::new().format(value / 100));
-    }
-    push_two_digits(out, value);
-}
-
-#[inline]
-fn push_two_digits(out: &mut String, value: i64) {
-    let value = (value % 100) as u8;
-    out.push(char::from((b'0' + value / 10) & 0x7f));
-    out.push(char::from((b'0' + value % 10) & 0x7f));
+/// The last two digits.
+#[inline(always)]
+fn pair(value: i64) -> [u8; 2] {
+    let value = (value as u32 % 100) as u8;
+    [b'0' + value / 10, b'0' + value % 10]
 }
 
 struct Scanner<'a>(&'a [u8]);
 
 impl Scanner<'_> {
+    #[inline(always)]
     fn eat(&mut self, byte: u8) -> bool {
         self.0.strip_prefix(&[byte]).map(|rest| self.0 = rest).is_some()
     }
 
-    fn number(&mut self, least: usize, most: usize) -> Option<i64> {
-        let (digits, rest) = self.0.split_at(self.0.iter().take(most).take_while(|byte| byte.is_ascii_digit()).count());
+    #[inline(always)]
+    fn digit(&mut self) -> Option<i64> {
+        let (digit, rest) = self.0.split_first().filter(|(byte, _)| byte.is_ascii_digit())?;
         self.0 = rest;
-        (digits.len() >= least).then(|| digits.iter().fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0')))
+        Some((digit - b'0').into())
     }
 
+    #[inline(always)]
+    fn pair(&mut self) -> Option<i64> {
+        Some(self.digit()? * 10 + self.digit()?)
+    }
+
+    #[inline(always)]
     fn field(&mut self, separator: u8) -> Option<i64> {
-        self.eat(separator).then(|| self.number(2, 2))?
+        self.eat(separator).then(|| self.pair())?
     }
 
+    #[inline(always)]
+    fn year(&mut self) -> Option<i64> {
+        let mut year = self.pair()? * 100 + self.pair()?;
+        while year < 1_000_000
+            && let Some(digit) = self.digit()
+        {
+            year = year * 10 + digit;
+        }
+        (year > 0).then_some(year)
+    }
+
+    #[inline(always)]
     fn clock(&mut self) -> Option<i64> {
-        let (hours, minutes) = (self.number(2, 2)?, self.field(b':')?);
+        let (hours, minutes) = (self.pair()?, self.field(b':')?);
         let (mut seconds, mut fraction) = (0, 0);
         if self.eat(b':') {
-            seconds = self.number(2, 2)?;
+            seconds = self.pair()?;
             if self.eat(b'.') {
-                let before = self.0.len();
-                fraction = self.number(1, 6)? * 10_i64.pow((6 - (before - self.0.len())) as u32);
+                fraction = (0..5).fold(self.digit()?, |sum, _| sum * 10 + self.digit().unwrap_or(0));
                 while self.eat(b'0') {}
             }
         }
@@ -151,11 +206,11 @@ impl Scanner<'_> {
             return Some(0);
         }
         let sign = if self.eat(b'+') { 1 } else { self.eat(b'-').then_some(-1)? };
-        let mut seconds = self.number(2, 2).filter(|&hours| hours < 24)? * 3600;
+        let mut seconds = self.pair().filter(|&hours| hours < 24)? * 3600;
         for unit in [60, 1] {
             if !self.0.is_empty() {
                 self.eat(b':');
-                seconds += self.number(2, 2).filter(|&part| part < 60)? * unit;
+                seconds += self.pair().filter(|&part| part < 60)? * unit;
             }
         }
         Some(sign * seconds)
