@@ -2,6 +2,7 @@
 
 use super::user_sql;
 use crate::engine::Result;
+use crate::engine::destination::MergeKey;
 use crate::engine::source::{Origin, ReadRequest};
 use crate::model::table::{Column, Deferral, ForeignKey, Index, KeyAction};
 use crate::model::table_name::TableName;
@@ -35,6 +36,24 @@ impl Syntax {
     /// `left.a = right.a AND …`
     pub fn equal(self, left: &str, right: &str, columns: &[String]) -> String {
         join(columns, " AND ", |column| format!("{left}.{0} = {right}.{0}", self.name(column)))
+    }
+
+    /// A query for staged keys that would match a row whose key is spelled differently, where that must be refused.
+    /// `exact` makes a column compare by its spelling.
+    pub fn misspelled_keys(
+        self,
+        table: &str,
+        stage: &str,
+        key: &MergeKey,
+        exact: impl Fn(String) -> String,
+    ) -> Option<String> {
+        let side = |alias: &str, name: &String| exact(format!("{alias}.{}", self.name(name)));
+        let differing = join(&key.loose, " OR ", |name| format!("{} <> {}", side("d", name), side("s", name)));
+        let query = format!(
+            "SELECT 1 FROM {table} d JOIN {stage} s ON {} WHERE {differing}",
+            self.equal("d", "s", &key.columns)
+        );
+        (!key.respells && !key.loose.is_empty()).then_some(query)
     }
 
     /// The request's rows with the given select list, narrowed by a condition of our own.

@@ -17,7 +17,7 @@ pub struct Capabilities {
     pub schemas_are_databases: bool,
     /// An index's name must be free in the schema, not only in its table.
     pub shared_index_names: bool,
-    /// A key can't be of just any text type, or have just any collation.
+    /// A key can't be of just any text type or collation, and a foreign key must have its parent's type.
     pub narrow_keys: bool,
     /// A date column may hold what is no date.
     pub zero_dates: bool,

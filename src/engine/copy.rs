@@ -21,6 +21,8 @@ pub struct Copy {
     pub claim: Claim,
     pub budget: Budget,
     pub concurrency: usize,
+    /// How many of the lanes may work on one table.
+    pub lanes_per_table: usize,
     pub write_batch_rows: usize,
     pub continue_on_error: bool,
     pub cancel: CancellationToken,

@@ -53,7 +53,7 @@ pub trait Dialect {
 #[derive(Debug, Clone, Copy)]
 pub struct Room {
     pub columns_in_table: usize,
-    /// In the widest unique or foreign key that has the column; 0 where none has.
+    /// The columns of varying size in the widest unique or foreign key that has this one; 0 where none has.
     pub columns_in_key: usize,
 }
 
@@ -149,6 +149,11 @@ pub struct MergeKey {
     pub newer_by: Option<String>,
     /// The source may hold a key twice. Rows then come in order through one writer, and the later one wins.
     pub repeats: bool,
+    /// The key columns that the destination compares loosely.
+    pub loose: Vec<String>,
+    /// The source compares them in the same way, so another spelling is an edit of the key. Otherwise it is
+    /// another key, which must not take the row over.
+    pub respells: bool,
 }
 
 impl TablePlan {
@@ -171,6 +176,13 @@ impl TablePlan {
 
     pub fn column_names(&self) -> impl Iterator<Item = &String> + Clone {
         self.columns.iter().map(|column| &column.target.name)
+    }
+
+    /// The columns that a matched row gets from the load.
+    pub fn updated_columns(&self) -> impl Iterator<Item = &String> {
+        let is_respelled =
+            |name: &String| self.key.as_ref().is_some_and(|key| key.respells && key.loose.contains(name));
+        self.column_names().filter(move |name| !self.is_key(name) || is_respelled(name))
     }
 
     pub fn is_key(&self, column: &str) -> bool {

@@ -61,7 +61,7 @@ pub(super) async fn fill(running: &Arc<Running>, group: &[Stream], load: &Arc<dy
     for (table, stream) in group.iter().enumerate() {
         let Some(request) = &stream.read else { continue };
         let in_order = stream.load.repeats_keys() || copy.destination.capabilities().single_writer;
-        let partitions = copy.source.partitions(request, if in_order { 1 } else { copy.concurrency });
+        let partitions = copy.source.partitions(request, if in_order { 1 } else { copy.lanes_per_table });
         let may_spread = !in_order && partitions.len() == 1 && matches!(request.origin, Origin::Table(..));
         let task =
             |partition| Task { table, into: stream.info.into.clone(), request: request.clone(), partition, may_spread };

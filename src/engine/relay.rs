@@ -79,7 +79,7 @@ impl Sink for Relay<'_> {
     async fn push(&mut self, batch: RecordBatch) -> Result<()> {
         let (copy, turn) = (&self.running.copy, self.batches / BATCHES_PER_TURN);
         if self.may_spread
-            && turn >= self.queues.len()
+            && self.queues.len() < copy.lanes_per_table.min(turn + 1)
             && let Some(lane) = Lane::spare(self.running)
         {
             self.add_writer(Some(lane)).await?;

@@ -133,6 +133,7 @@ pub async fn run(job: &Replicate, context: &StepContext) -> Result<()> {
             claim: claim.clone(),
             budget: workshop.budget.clone(),
             concurrency: job.concurrency.unwrap_or(DEFAULT_CONCURRENCY) as usize,
+            lanes_per_table: job.concurrency.map_or_else(default_lanes_per_table, |lanes| lanes as usize),
             write_batch_rows: job.write_batch_size.map_or(usize::MAX, |rows| rows as usize),
             continue_on_error: job.continue_on_error.unwrap_or(true),
             cancel: cancel.clone(),
@@ -142,6 +143,11 @@ pub async fn run(job: &Replicate, context: &StepContext) -> Result<()> {
     let result = copy.await;
     tokio::join!(source.close(), destination.close(&claim));
     result
+}
+
+/// Small tables mostly wait, so more of them run at once than there are cores. A large one keeps a core busy.
+fn default_lanes_per_table() -> usize {
+    std::thread::available_parallelism().map_or(0, usize::from).clamp(2, DEFAULT_CONCURRENCY as usize)
 }
 
 /// Fences off the earlier worker, and returns the streams that it published.

@@ -131,6 +131,11 @@ impl Column {
             clauses: Vec::new(),
         }
     }
+
+    /// Whether it may take two different spellings for one value.
+    pub fn compares_loosely(&self) -> bool {
+        self.collation.is_some() || self.logical == LogicalType::Other
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -166,7 +171,7 @@ pub struct AutoId {
 pub struct Generated {
     /// The clause that defines it.
     pub clause: String,
-    /// Whether another server of the engine can compute the same.
+    /// Whether another server of the engine is sure to compute the same.
     pub portable: bool,
 }
 
@@ -182,7 +187,7 @@ impl Generated {
             let whole: String = [first.to_owned()].into_iter().chain(casts.split("::").map(unqualified)).collect();
             whole.replace(" STORED", "").replace(" VIRTUAL", "").split_whitespace().collect()
         };
-        bare(&self.clause) == bare(&other.clause)
+        self.portable && bare(&self.clause) == bare(&other.clause)
     }
 }
 

@@ -79,13 +79,13 @@ async fn every_operation_refuses_a_missing_token_a_low_role_and_foreign_ids(serv
         };
         let (path, nonsense) = (fill(pattern, false), json!({"unknown": 1}));
 
-        call(&api.anonymous(), &path, nonsense.clone()).await.is_problem(401, "unauthenticated");
+        call(&api.anonymous(), &path, nonsense.clone()).await.problem(401, "unauthenticated");
         for forged in ["acq_nothing", "a.b.c"] {
-            call(&api.with_token(&json!(forged)), &path, nonsense.clone()).await.is_problem(401, "invalid_token");
+            call(&api.with_token(&json!(forged)), &path, nonsense.clone()).await.problem(401, "invalid_token");
         }
         let rank = ROLES.iter().position(|other| *other == role).unwrap();
         for caller in callers[..rank].iter().flatten() {
-            call(caller, &path, nonsense.clone()).await.is_problem(403, "forbidden");
+            call(caller, &path, nonsense.clone()).await.problem(403, "forbidden");
         }
         let enough = callers.get(rank).map_or(api, |callers| &callers[0]);
         let status = call(enough, &pattern.replace(['{', '}'], "-"), nonsense).await.status;
@@ -93,7 +93,7 @@ async fn every_operation_refuses_a_missing_token_a_low_role_and_foreign_ids(serv
 
         if pattern.contains('{') {
             for path in [path.clone(), fill(pattern, true)] {
-                call(&outsider, &path, valid_body(text(&operation["operationId"]))).await.is_problem(404, "not_found");
+                call(&outsider, &path, valid_body(text(&operation["operationId"]))).await.problem(404, "not_found");
             }
             if method == "get" {
                 api.get(&path).await.is(200);

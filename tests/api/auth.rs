@@ -30,8 +30,8 @@ async fn refresh_tokens_rotate_and_a_replay_ends_the_session(service: Service) {
     assert!(works(api, &second["access_token"]).await);
     assert!(!works(api, &second["refresh_token"]).await);
 
-    refresh(api, &first).await.is_problem(401, "invalid_token");
-    refresh(api, &second).await.is_problem(401, "invalid_token");
+    refresh(api, &first).await.problem(401, "invalid_token");
+    refresh(api, &second).await.problem(401, "invalid_token");
     assert!(!works(api, &second["access_token"]).await);
     assert_eq!(api.get("/v1/me").await.is(200)["email"], EMAIL);
 }
@@ -62,7 +62,7 @@ async fn a_new_password_ends_other_sessions(service: Service) {
     let tokens = change(PASSWORD, "a new password").await.is(200);
     assert!(works(api, &tokens["access_token"]).await);
     assert!(!works(api, &other["access_token"]).await);
-    api.login(EMAIL, PASSWORD).await.is_problem(401, "invalid_credentials");
+    api.login(EMAIL, PASSWORD).await.problem(401, "invalid_credentials");
     api.login(EMAIL, "a new password").await.is(200);
     assert!(service.store().await.text("SELECT password_hash FROM users").await.starts_with("$argon2id$"));
 }
@@ -76,7 +76,7 @@ async fn failures_are_throttled_until_the_password_is_reset(service: Service) {
     }
     let throttled = api.login(EMAIL, PASSWORD).await;
     assert!(throttled.header("retry-after").parse::<u32>().unwrap() > 0);
-    throttled.is_problem(429, "too_many_requests");
+    throttled.problem(429, "too_many_requests");
 
     let output = service.command(&["reset-password"]).output().unwrap();
     let printed = String::from_utf8(output.stdout).unwrap();
@@ -115,8 +115,8 @@ async fn keys_work_until_they_are_revoked_or_expire(service: Service) {
     assert!(api.get("/v1/api-keys/ci").await.is(200)["last_used_at"].is_string());
     assert!(!api.get("/v1/api-keys").await.is(200).to_string().contains(text(&key)));
     assert!(!service.store().await.text("SELECT * FROM api_keys").await.contains(text(&key)));
-    api.with_token(&key).post("/v1/workspaces", json!({"name": "mine"})).await.is_problem(403, "forbidden");
-    api.post("/v1/api-keys", json!({"name": "ci", "role": "viewer"})).await.is_problem(409, "name_taken");
+    api.with_token(&key).post("/v1/workspaces", json!({"name": "mine"})).await.problem(403, "forbidden");
+    api.post("/v1/api-keys", json!({"name": "ci", "role": "viewer"})).await.problem(409, "name_taken");
     api.delete("/v1/api-keys/ci").await.is(204);
     assert!(!works(api, &key).await);
 

@@ -28,7 +28,7 @@ async fn secrets_go_in_only(mut service: Service) {
     let mut seen = vec![created, api.get("/v1/connections").await.is(200)];
     seen.push(api.post("/v1/connections/shop/test", json!({})).await.is(200));
     assert_eq!(seen[2]["failure"]["stage"], "network");
-    seen.push(api.get("/v1/connections/shop/tables").await.is_problem(424, "connection_failed"));
+    seen.push(api.get("/v1/connections/shop/tables").await.problem(424, "connection_failed"));
     for url in [
         "postgres://u:hunter/22@localhost/db",
         "postgres://u:a@hunter/22@localhost/db",
@@ -126,12 +126,12 @@ async fn only_an_admin_lifts_read_only(service: Service) {
 async fn a_connection_in_use_keeps_its_name(service: Service) {
     let rig = with_files(service).await;
     let (api, pipeline) = (rig.api(), rig.pipeline(json!({"write_mode": "drop"})).await);
-    let refusal = api.patch("/v1/connections/source", json!({"name": "shop"})).await.is_problem(409, "in_use");
+    let refusal = api.patch("/v1/connections/source", json!({"name": "shop"})).await.problem(409, "in_use");
     assert_eq!(pluck(&refusal["used_by"], "name"), [pipeline.as_str()]);
-    api.delete("/v1/connections/destination").await.is_problem(409, "in_use");
+    api.delete("/v1/connections/destination").await.problem(409, "in_use");
 
     api.put(&format!("/v1/pipelines/{pipeline}/definition"), json!({"steps": []})).await.is(200);
-    api.patch("/v1/connections/source", json!({"name": "destination"})).await.is_problem(409, "name_taken");
+    api.patch("/v1/connections/source", json!({"name": "destination"})).await.problem(409, "name_taken");
     api.patch("/v1/connections/source", json!({"name": "shop"})).await.is(200);
     api.delete("/v1/connections/destination").await.is(204);
     assert_eq!(api.names("/v1/connections?type=sqlite").await, ["shop"]);

@@ -57,19 +57,19 @@ async fn bad_requests_get_problems(service: Service) {
     let api = &service.api;
     let missing = api.get("/v1/nothing").await;
     let id = missing.header("x-request-id");
-    assert_eq!(missing.is_problem(404, "not_found")["request_id"], id);
+    assert_eq!(missing.problem(404, "not_found")["request_id"], id);
     assert_mentions(&service.log(), &[&id]);
     let wrong_method = api.delete("/v1/pipelines").await;
     assert_eq!(wrong_method.header("allow"), "GET, POST");
-    wrong_method.is_problem(405, "method_not_allowed");
-    api.get("/v1/pipelines/a%00b").await.is_problem(400, "bad_request");
+    wrong_method.problem(405, "method_not_allowed");
+    api.get("/v1/pipelines/a%00b").await.problem(400, "bad_request");
     api.get("/v1/runs/not-an-id").await.is(404);
 
     let raw = |body: Vec<u8>| api.send(api.request("post", "/v1/connections").body(body));
-    raw(b"{\"name\": ".to_vec()).await.is_problem(400, "bad_request");
+    raw(b"{\"name\": ".to_vec()).await.problem(400, "bad_request");
     raw("[".repeat(100_000).into()).await.is(400);
     raw(b"{\"name\": \"caf\xe9\"}".to_vec()).await.is(400);
-    raw(vec![b' '; (4 << 20) + 1]).await.is_problem(413, "body_too_large");
+    raw(vec![b' '; (4 << 20) + 1]).await.problem(413, "body_too_large");
     raw(format!("\u{feff}{}\r\n", file("saved in an editor")).into()).await.is(201);
     assert_eq!(raw(b"[]".to_vec()).await.faults(), [""]);
 
@@ -97,7 +97,7 @@ async fn etags_guard_edits(service: Service) {
         let mut statuses: Vec<_> = edits.iter().map(|reply| reply.status).collect();
         statuses.sort_unstable();
         assert_eq!(statuses, [200, 412, 412, 412]);
-        reader.delete(path).await.is_problem(412, "precondition_failed");
+        reader.delete(path).await.problem(412, "precondition_failed");
         api.with_header("if-match", &api.get(path).await.header("etag")).delete(path).await.is(204);
     }
 }

@@ -29,8 +29,8 @@ async fn a_change_of_role_holds_at_once(service: Service) {
 
 async fn the_last_admin_stays(service: Service) {
     let (api, me) = (&service.api, format!("/v1/members/{EMAIL}"));
-    api.patch(&me, json!({"role": "viewer"})).await.is_problem(409, "last_admin");
-    api.delete(&me).await.is_problem(409, "last_admin");
+    api.patch(&me, json!({"role": "viewer"})).await.problem(409, "last_admin");
+    api.delete(&me).await.problem(409, "last_admin");
 
     let other = member(api, "other@example.com", "admin").await;
     let (one, two) = tokio::join!(api.delete("/v1/members/other@example.com"), other.delete(&me));
@@ -56,7 +56,7 @@ async fn an_admin_elsewhere_cannot_take_an_account_over(service: Service) {
         ["/password"]
     );
     there.post("/v1/members", json!({"email": EMAIL, "role": "viewer"})).await.is(201);
-    there.post("/v1/members", json!({"email": EMAIL, "role": "admin"})).await.is_problem(409, "name_taken");
+    there.post("/v1/members", json!({"email": EMAIL, "role": "admin"})).await.problem(409, "name_taken");
 
     let tokens = api.login(EMAIL, PASSWORD).await.is(200);
     let switched = api

@@ -26,7 +26,7 @@ async fn a_pipeline_is_created_edited_and_deleted(service: Service) {
     );
     let first = &created["definition"]["steps"][0];
     assert_eq!(*first, merged(body["definition"]["steps"][0].clone(), json!({"id": text(&first["id"])})));
-    api.post("/v1/pipelines", body).await.is_problem(409, "name_taken");
+    api.post("/v1/pipelines", body).await.problem(409, "name_taken");
 
     let steps = [step(json!({"name": "new", "write_mode": "merge"})), step(json!({"write_mode": "append"}))];
     let saved = api.put("/v1/pipelines/nightly/definition", json!({"steps": steps})).await.is(200);
@@ -119,7 +119,7 @@ async fn the_list_draws_an_overview(service: Service) {
     }
     api.run("wholly").await;
     api.run("partly").await;
-    api.post("/v1/pipelines/wholly/pause", json!({})).await.is_problem(409, "wrong_status");
+    api.post("/v1/pipelines/wholly/pause", json!({})).await.problem(409, "wrong_status");
     for path in ["wholly/publish", "partly/publish", "partly/pause"] {
         api.post(&format!("/v1/pipelines/{path}"), json!({})).await.is(200);
     }

@@ -78,8 +78,8 @@ async fn runs_take_turns_and_can_be_canceled(service: Service) {
     let (first, second, third) = (api.start(&pipeline).await, api.start(&pipeline).await, api.start(&pipeline).await);
     until_running(api, &first).await;
     assert_eq!(api.get(&format!("/v1/runs/{second}?wait=1")).await.is(200)["status"], "queued");
-    assert_eq!(api.delete(&path).await.is_problem(409, "run_in_progress")["run_id"], first);
-    api.put(&format!("{path}/definition"), json!({"steps": []})).await.is_problem(409, "run_in_progress");
+    assert_eq!(api.delete(&path).await.problem(409, "run_in_progress")["run_id"], first);
+    api.put(&format!("{path}/definition"), json!({"steps": []})).await.problem(409, "run_in_progress");
 
     let never_started = api.cancel(&second).await;
     assert_eq!((&never_started["status"], &never_started["started_at"]), (&json!("canceled"), &Value::Null));
@@ -88,7 +88,7 @@ async fn runs_take_turns_and_can_be_canceled(service: Service) {
     drop(blocker);
     succeeded(api.finished(&third).await);
     assert_eq!(rig.destination.text("SELECT count(*) FROM t").await, "1");
-    api.post(&format!("/v1/runs/{third}/cancel"), json!({})).await.is_problem(409, "run_finished");
+    api.post(&format!("/v1/runs/{third}/cancel"), json!({})).await.problem(409, "run_finished");
 }
 
 async fn accepted_runs_survive_a_kill(service: Service) {

@@ -17,9 +17,10 @@ into_both!(
     a_kill_around_the_swap_is_settled_by_its_mark,
     an_older_snapshot_never_sees_an_empty_table,
     a_value_of_several_packets_arrives,
+    keys_indexes_and_wide_tables_are_made_to_fit,
 );
-between!(within_mariadb: Mariadb => Mariadb; a_tables_own_clauses_are_carried);
-between!(within_mysql: Mysql => Mysql; a_tables_own_clauses_are_carried);
+between!(within_mariadb: Mariadb => Mariadb; a_tables_own_clauses_are_carried, what_a_definition_does_not_show_exactly_is_not_trusted);
+between!(within_mysql: Mysql => Mysql; a_tables_own_clauses_are_carried, what_a_definition_does_not_show_exactly_is_not_trusted);
 
 async fn what_the_server_would_bend_is_refused(rig: Rig) {
     let mut cases = vec![
@@ -192,4 +193,35 @@ async fn a_tables_own_clauses_are_carried(rig: Rig) {
         rig.destination.text("INSERT INTO t (name) VALUES ('x'); SELECT id FROM t WHERE name = 'X'").await,
         "70"
     );
+}
+
+async fn keys_indexes_and_wide_tables_are_made_to_fit(rig: Rig) {
+    let many: Vec<_> = (0..200).map(|number| format!("c{number} varchar(50)")).collect();
+    rig.source
+        .run(&format!(
+            "CREATE TABLE p (id bigint PRIMARY KEY, a varchar(255), b varchar(255), c int, d date, UNIQUE (a, b, c, d));
+             CREATE TABLE c (p int REFERENCES p, v text, w text, x text, y text, z text); CREATE INDEX ON c (v, w, x, y, z);
+             CREATE TABLE wide ({}); INSERT INTO wide (c199) VALUES ('x'); INSERT INTO p (id, a) VALUES (1, repeat('a', 255))",
+            many.join(", ")
+        ))
+        .await;
+    let run = rig.copy(json!({"write_mode": "drop"})).await;
+    assert_eq!(rig.api().warnings(&run).await, "");
+    rig.assert_same("SELECT * FROM p, wide").await;
+    assert!(rig.destination.attempt("INSERT INTO c (p) VALUES (2)").await.is_err());
+}
+
+async fn what_a_definition_does_not_show_exactly_is_not_trusted(rig: Rig) {
+    rig.source
+        .run(
+            "SET time_zone = '+05:00';
+             CREATE TABLE t (day date AS (DATE(at)) STORED, at TIMESTAMP NULL, a varchar(9) DEFAULT '😀',
+                 g varchar(20) AS (CONCAT(a, '😀')) STORED, vote enum('👍', '👎') COLLATE utf8mb4_bin, CHECK (a IN ('😀', 'x')));
+             INSERT INTO t (at, vote) VALUES ('2020-01-01 01:00', '👎')",
+        )
+        .await;
+    let run = rig.copy(json!({"write_mode": "drop"})).await;
+    rig.assert_same("SELECT day, UNIX_TIMESTAMP(at), a, g, vote FROM t").await;
+    assert_mentions(&rig.api().warnings(&run).await, &["formula of \"day\"", "labels of \"vote\""]);
+    assert_ne!(rig.destination.text("INSERT INTO t (vote) VALUES ('👍'); SELECT a FROM t WHERE at IS NULL").await, "?");
 }

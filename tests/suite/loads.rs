@@ -15,6 +15,8 @@ in_each_direction!(
     values_that_do_not_fit_are_refused,
 );
 
+on_each_engine!(another_spelling_of_a_key_is_an_edit_only_where_the_source_agrees);
+
 async fn each_write_mode_leaves_the_right_rows(rig: Rig) {
     rig.source.run("CREATE TABLE t (id integer PRIMARY KEY, v text); INSERT INTO t VALUES (2, 'new'), (3, NULL)").await;
     let cases = [
@@ -181,4 +183,24 @@ async fn values_that_do_not_fit_are_refused(rig: Rig) {
             assert_eq!(rig.destination.text("SELECT * FROM t").await, value.trim_matches('\''));
         }
     }
+}
+
+async fn another_spelling_of_a_key_is_an_edit_only_where_the_source_agrees(rig: Rig) {
+    let (loose, exact) = match rig.source.engine {
+        Engine::Postgres => ("citext", "text"),
+        Engine::Mariadb | Engine::Mysql => ("varchar(9)", "varchar(9) COLLATE utf8mb4_bin"),
+        Engine::Sqlite => ("text COLLATE NOCASE", "text"),
+    };
+    if rig.source.engine == Engine::Postgres {
+        rig.both("CREATE EXTENSION citext").await;
+    }
+    let table = |key: &str, row: &str| {
+        format!("DROP TABLE IF EXISTS t; CREATE TABLE t (k {key} PRIMARY KEY, n integer); INSERT INTO t VALUES {row}")
+    };
+    rig.destination.run(&table(loose, "('k', 1)")).await;
+    rig.source.run(&table(exact, "('K', 2)")).await;
+    assert_mentions(&rig.refusal(json!({"write_mode": "merge"})).await, &["collation"]);
+    rig.source.run(&table(loose, "('K', 2)")).await;
+    rig.copy(json!({"write_mode": "merge"})).await;
+    assert_eq!(rig.destination.text("SELECT * FROM t").await, "K|2");
 }

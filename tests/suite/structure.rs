@@ -28,7 +28,7 @@ async fn a_created_table_works_like_its_source(rig: Rig) {
     rig.copy(json!({"write_mode": "drop"})).await;
     let run = rig.copy(json!({"write_mode": "drop"})).await;
     rig.destination.run("INSERT INTO customers (email) VALUES ('c')").await;
-    let new = "SELECT id, tier, credit FROM customers WHERE email = 'c' AND active AND joined IS NOT NULL";
+    let new = "SELECT id, tier, credit FROM customers WHERE email = 'c' AND active = '1' AND joined IS NOT NULL";
     assert_eq!(rig.destination.text(new).await, "42|it's new|-5");
     for broken in [
         "customers (id, email) VALUES (1, 'd')",

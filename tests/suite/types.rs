@@ -26,6 +26,10 @@ async fn every_type_survives_within_its_engine(rig: Rig) {
     rig.assert_same("SELECT * FROM t ORDER BY id").await;
 }
 
+fn is_span(kind: &str, value: &str) -> bool {
+    kind == "time(6)" && !value.starts_with("23")
+}
+
 /// The values that the destination's closest type can't hold. Every other must arrive.
 fn cannot_hold(source: Engine, destination: Engine, kind: &str, value: &str) -> bool {
     let beyond_mysql = ["NaN", "nfinity", "=9e999", " BC", "5874897", "294276", "1e60", "1e-40"]
@@ -34,7 +38,7 @@ fn cannot_hold(source: Engine, destination: Engine, kind: &str, value: &str) -> 
     match destination {
         Engine::Sqlite => false,
         _ if source == Engine::Sqlite && ["n/a", "=1.5"].contains(&value) => true,
-        Engine::Postgres => value.to_lowercase().contains("char(0)") || (kind == "time(6)" && !value.starts_with("23")),
+        Engine::Postgres => value.to_lowercase().contains("char(0)") || is_span(kind, value),
         _ => beyond_mysql || (destination == Engine::Mysql && value.contains("1e999")),
     }
 }
@@ -64,6 +68,10 @@ async fn each_awkward_value_comes_back_or_is_refused_by_name(rig: Rig) {
         );
         match stream["error"].as_str() {
             Some(error) => assert_mentions(error, &[&format!("t{index}: column \"tight\"")]),
+            // SQLite keeps a span beyond a day as text, which is then no time of day.
+            None if destination == Engine::Sqlite && is_span(kind, value) => {
+                assert_mentions(&rig.destination.text(&format!("SELECT * FROM t{index}")).await, &[value]);
+            }
             None => arrived.push(index),
         }
     }

@@ -123,7 +123,7 @@ impl Reply {
     }
 
     #[track_caller]
-    pub fn is_problem(self, status: u16, code: &str) -> Value {
+    pub fn problem(self, status: u16, code: &str) -> Value {
         assert_eq!(self.header("content-type"), "application/problem+json", "{} {}", self.status, self.body);
         assert_eq!(self.body["code"], code, "{}", self.body);
         self.is(status)
@@ -132,7 +132,7 @@ impl Reply {
     /// The pointers of a 422, sorted.
     #[track_caller]
     pub fn faults(self) -> Vec<String> {
-        let mut pointers = pluck(&self.is_problem(422, "validation_failed")["errors"], "pointer");
+        let mut pointers = pluck(&self.problem(422, "validation_failed")["errors"], "pointer");
         pointers.sort();
         pointers
     }

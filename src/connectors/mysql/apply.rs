@@ -50,7 +50,7 @@ async fn prepare(load: &MysqlLoad, session: &mut Session, table: &LoadTable) -> 
         create::add_indexes(session, &table.target(), &plan.table, &mut warnings).await?;
         table.warnings.lock().extend(warnings);
     } else if let Some(key) = plan.key.as_ref().filter(|key| !is_indexed(plan, key)) {
-        let keys = join(&key.columns, ", ", |name| create::prefixed(&plan.table, name));
+        let keys = join(&key.columns, ", ", |name| create::prefixed(&plan.table, name, key.columns.len()));
         session.run(&format!("ALTER TABLE {} ADD KEY ({keys})", raw(table))).await?;
     }
     Ok(())
@@ -139,8 +139,7 @@ pub async fn keep_last(session: &mut Session, table: &LoadTable) -> Result<()> {
         );
         session.run(&delete).await?;
     }
-    let is_loose = key.columns.iter().any(|name| column(name).is_some_and(|column| column.collation.is_some()));
-    if is_loose
+    if !key.loose.is_empty()
         && session
             .finds(&format!("SELECT 1 FROM {raw} GROUP BY {} HAVING COUNT(*) > 1", SQL.names(&key.columns)))
             .await?
@@ -224,9 +223,16 @@ async fn write(session: &mut Session, table: &LoadTable) -> Result<u64> {
         None => session.run(&format!("{} ORDER BY {ORDER_COLUMN}", insert(table))).await?.affected,
         Some(key) => {
             let matched = SQL.equal("d", "s", &key.columns);
-            let assignments = join(plan.column_names(), ", ", |name| match plan.is_key(name) {
-                true => format!("d.{0} = d.{0}", SQL.name(name)),
-                false => format!("d.{0} = s.{0}", SQL.name(name)),
+            if let Some(misspelled) =
+                SQL.misspelled_keys(&target, &raw, key, |column| format!("CAST({column} AS BINARY)"))
+                && session.finds(&misspelled).await?
+            {
+                return Err(Error::refused(KEYS_COLLIDE));
+            }
+            // Setting a key to itself gives the statement something to set where all columns are keys.
+            let assignments = join(plan.column_names(), ", ", |name| {
+                let side = if plan.updated_columns().any(|updated| updated == name) { "s" } else { "d" };
+                format!("d.{0} = {side}.{0}", SQL.name(name))
             });
             let not_older =
                 key.newer_by.as_ref().map(|name| format!("WHERE d.{0} IS NULL OR s.{0} >= d.{0}", SQL.name(name)));

@@ -78,6 +78,23 @@ impl Catalog for Server {
     }
 
     async fn describe(&self, names: &[TableName]) -> Result<HashMap<TableName, Result<Table>>> {
+        let mut described = self.describe_as_declared(names).await?;
+        described.values_mut().flatten().for_each(replace_garbled_labels);
+        Ok(described)
+    }
+}
+
+/// Labels that may not be the real ones are not passed on. Their values are still copied, as text.
+fn replace_garbled_labels(table: &mut Table) {
+    for column in table.columns.iter_mut().filter(|column| ddl::may_be_garbled(&column.native.declared)) {
+        let text = types::column(&column.name, &format!("varchar({})", column.native.declared.chars().count()));
+        (column.logical, column.native) = (text.logical, text.native);
+        table.uncopied.push(format!("the labels of \"{}\"", column.name));
+    }
+}
+
+impl Server {
+    pub async fn describe_as_declared(&self, names: &[TableName]) -> Result<HashMap<TableName, Result<Table>>> {
         let (mut conn, mut described) = (self.lender.get().await?, HashMap::new());
         let fold = self.capabilities().fold_table;
         for schema in schemas_of(names.iter()) {
@@ -113,9 +130,7 @@ impl Catalog for Server {
         conn.release();
         Ok(described)
     }
-}
 
-impl Server {
     async fn table(&self, session: &mut Session, name: &TableName, kind: TableKind) -> Result<Table> {
         if kind != TableKind::Table {
             return columns_only(session, name, kind).await;

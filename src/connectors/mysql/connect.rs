@@ -121,6 +121,9 @@ impl Target {
         };
         session.run("SELECT @@sql_mode, @@time_zone INTO @acequia_mode, @acequia_zone").await?;
         session.run(&format!("SET {SESSION_SETTINGS}, {OWN_SETTINGS}, {LONG_WAITS}, {unlimited}")).await?;
+        // This lets a table be made whose widest possible row is too wide; a row that is then fails by itself.
+        // Not every login may set it.
+        session.run("SET innodb_strict_mode = 0").await.ok();
         let access = if self.read_only { ", READ ONLY" } else { "" };
         session.run(&format!("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED{access}")).await?;
         Ok(session)

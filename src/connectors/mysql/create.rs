@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::error::{KEY_REPEATS, NAME_REFUSED};
 use super::server::Facts;
 use super::session::Session;
-use super::types::{Declared, UTC_COMMENT};
+use super::types::{Declared, KEY_CHARS, UTC_COMMENT};
 use super::{SQL, literal};
 use crate::connectors::sql::{ORDER_COLUMN, join, numbering_left_out};
 use crate::engine::destination::TablePlan;
@@ -63,7 +63,7 @@ impl Builder {
             warnings.extend(
                 unknown.map(|collation| format!("not carried over: the collation {collation} of \"{}\"", column.name)),
             );
-            parts.push(self.column(column, counts));
+            parts.push(self.column(column, table.key_columns().contains(&column.name), counts));
         }
         parts.extend(table.primary_key.iter().map(|key| format!("PRIMARY KEY {}", keys(table, key))));
         let leads_key = |column: &&Column| table.key_columns().first() == Some(&column.name);
@@ -99,11 +99,11 @@ impl Builder {
         )
     }
 
-    fn column(&self, column: &Column, counts: bool) -> String {
+    fn column(&self, column: &Column, is_key: bool, counts: bool) -> String {
         let mut parts = vec![self.column_type(column)];
         match &column.generated {
             Some(generated) => parts.push(generated.clause.clone()),
-            None if column.nullable => parts.push("NULL".into()),
+            None if column.nullable && !is_key => parts.push("NULL".into()),
             None => parts.push("NOT NULL".into()),
         }
         parts.extend(column.default.iter().map(|default| format!("DEFAULT {}", default.sql)));
@@ -120,19 +120,23 @@ fn keys(table: &Table, index: &Index) -> String {
     index.native.clone().unwrap_or_else(|| {
         let keys = join(&index.columns, ", ", |part| {
             let order = if part.descending { " DESC" } else { "" };
-            format!("{}{order}", if index.unique { SQL.name(&part.name) } else { prefixed(table, &part.name) })
+            format!(
+                "{}{order}",
+                if index.unique { SQL.name(&part.name) } else { prefixed(table, &part.name, index.columns.len()) }
+            )
         });
         format!("({keys})")
     })
 }
 
 /// A column as the key of an index that need not be unique.
-pub fn prefixed(table: &Table, name: &str) -> String {
+pub fn prefixed(table: &Table, name: &str, columns_in_key: usize) -> String {
+    let chars = PREFIX_CHARS.min(KEY_CHARS / columns_in_key.max(1) as u32);
     let is_long = |column: &Column| {
         let declared = Declared::of(column);
-        column.logical.is_string() && (declared.is_large() || declared.size().is_some_and(|size| size > PREFIX_CHARS))
+        column.logical.is_string() && (declared.is_large() || declared.size().is_some_and(|size| size > chars))
     };
-    let prefix = table.column(name).filter(|column| is_long(column)).map(|_| format!("({PREFIX_CHARS})"));
+    let prefix = table.column(name).filter(|column| is_long(column)).map(|_| format!("({chars})"));
     format!("{}{}", SQL.name(name), prefix.unwrap_or_default())
 }
 

@@ -2,7 +2,7 @@
 //! foreign keys from some of those, and words defaults differently on MySQL and MariaDB.
 
 use super::SQL;
-use super::types::{self, UTC_COMMENT};
+use super::types::{self, Declared, UTC_COMMENT};
 use crate::engine::value::decimal::Decimal;
 use crate::model::table::{
     AutoId, Column, ColumnDefault, Constraint, Deferral, ForeignKey, Generated, Index, IndexColumn, KeyAction,
@@ -90,6 +90,17 @@ pub fn table(name: &TableName, create: &str) -> Option<Table> {
             _ => table.uncopied.push(definition.join(" ")),
         }
     }
+    table.uncopied.extend(options.contains(&"VERSIONING").then(|| "the system versioning and its history".to_owned()));
+    // A formula sees a `TIMESTAMP` in the zone of whichever session writes the row.
+    let zoned: Vec<_> = table
+        .columns
+        .iter()
+        .filter(|column| Declared::of(column).name == "timestamp")
+        .map(|column| SQL.name(&column.name))
+        .collect();
+    for generated in table.columns.iter_mut().filter_map(|column| column.generated.as_mut()) {
+        generated.portable &= !zoned.iter().any(|name| generated.clause.contains(name));
+    }
     let highest = option("AUTO_INCREMENT=").and_then(|next| next.parse::<i64>().ok()).map_or(0, |next| next - 1);
     table.columns.iter_mut().filter_map(|column| column.auto_id.as_mut()).for_each(|auto_id| auto_id.highest = highest);
     Some(table)
@@ -122,8 +133,9 @@ fn add_column(table: &mut Table, definition: &[&str], table_collation: Option<&s
         after(rest, &["DEFAULT"]).filter(|sql| *sql != "NULL").and_then(|sql| default(table, &column, sql));
     column.auto_id = rest.contains(&"AUTO_INCREMENT").then(|| AutoId { never_reused: true, ..AutoId::default() });
     column.generated = after(rest, &["ALWAYS", "AS"]).map(|formula| {
+        let portable = formula.starts_with('(') && !may_be_garbled(formula);
         let storage = if rest.contains(&"STORED") { "STORED" } else { "VIRTUAL" };
-        Generated { clause: format!("GENERATED ALWAYS AS {formula} {storage}"), portable: formula.starts_with('(') }
+        Generated { clause: format!("GENERATED ALWAYS AS {formula} {storage}"), portable }
     });
     column.clauses.extend(after(rest, &["ON", "UPDATE"]).map(|clock| format!("ON UPDATE {clock}")));
     column.clauses.extend(after(rest, &["SRID"]).map(|system| format!("/*!80003 SRID {system} */")));
@@ -133,9 +145,13 @@ fn add_column(table: &mut Table, definition: &[&str], table_collation: Option<&s
     Some(())
 }
 
+/// The server writes `?` for a character of four bytes, and MariaDB writes binary defaults as raw bytes.
+pub fn may_be_garbled(sql: &str) -> bool {
+    sql.contains(['?', char::REPLACEMENT_CHARACTER])
+}
+
 fn default(table: &mut Table, column: &Column, sql: &str) -> Option<ColumnDefault> {
-    // MariaDB writes a binary default as raw bytes, which did not survive being read as text.
-    if sql.contains(char::REPLACEMENT_CHARACTER) {
+    if may_be_garbled(sql) {
         table.uncopied.push(format!("the default of \"{}\"", column.name));
         return None;
     }
@@ -168,6 +184,7 @@ fn add_check(table: &mut Table, name: Option<String>, condition: &str) {
             (column.native.declared, column.collation) = ("json".into(), None);
             types::retype(column, LogicalType::Json { normalized: false });
         }
+        None if may_be_garbled(condition) => table.uncopied.push(format!("the constraint CHECK {condition}")),
         None => table.constraints.push(Constraint { name, definition: format!("CHECK {condition}"), indexed: false }),
     }
 }

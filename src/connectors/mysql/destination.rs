@@ -68,7 +68,7 @@ impl Catalog for Warehouse {
     }
 
     async fn describe(&self, names: &[TableName]) -> Result<HashMap<TableName, Result<Table>>> {
-        let mut described = self.server.describe(names).await?;
+        let mut described = self.server.describe_as_declared(names).await?;
         let mut tables: Vec<_> = described.values_mut().flatten().collect();
         if !tables.is_empty() {
             self.server.add_dependents(&mut tables).await?;

@@ -38,7 +38,7 @@ pub fn refusal(code: u16, message: &str) -> Error {
 /// From `… for column 'c' at row 1`. MariaDB may write the column as `` `db`.`t`.`c` ``.
 fn column_in(message: &str) -> Option<(&str, &str)> {
     if let Some(rest) = message.strip_prefix("Column '") {
-        return rest.rsplit_once("' ");
+        return rest.split_once("' ");
     }
     let (problem, rest) = message.rsplit_once(" column ")?;
     let column = rest.rsplit_once(" at row ")?.0.rsplit("`.`").next()?.trim_matches(['\'', '`']);

@@ -9,6 +9,8 @@ use crate::model::types::{Digits, LogicalType, NativeType};
 
 /// `TIMESTAMP` ends in 2038, so an instant goes into a `DATETIME` that has this comment.
 pub const UTC_COMMENT: &str = "UTC";
+/// A key has at most 3,072 bytes, and a character counts as four.
+pub const KEY_CHARS: u32 = 750;
 const BINARY_CHARSET: u16 = 63;
 const MAX_DIGITS: Digits = Digits { precision: 65, scale: 30 };
 const UNSIGNED_64: LogicalType = LogicalType::Decimal(Some(Digits { precision: 20, scale: 0 }));
@@ -144,8 +146,8 @@ pub fn result_column(wire: &WireColumn) -> Column {
 /// The closest type for a column of another engine.
 pub fn closest(source: LogicalType, room: Room, is_mariadb: bool) -> (LogicalType, NativeType) {
     use LogicalType as T;
-    // A key has at most 3,072 bytes, and a row 65,535 outside its large columns. A character counts as four.
-    let key_chars = 750_usize.checked_div(room.columns_in_key).map(|chars| chars as u32);
+    // A row has at most 65,535 bytes outside its large columns.
+    let key_chars = KEY_CHARS.checked_div(room.columns_in_key as u32);
     let row_chars = (15_000 / room.columns_in_table.max(1)) as u32;
     let declared = match (source, key_chars) {
         (T::Bool, _) => "tinyint(1)".into(),

@@ -58,7 +58,7 @@ pub async fn refine(conn: &Conn, draft: &Draft<'_>) -> Result<u64> {
     }
     let Some(key) = &plan.key else { return Ok(0) };
     let dropped = if key.repeats { keep_last(conn, draft, key).await? } else { 0 };
-    if !plan.creates() && key.columns.iter().any(|name| compares_loosely(plan, name)) {
+    if !plan.creates() && !key.loose.is_empty() {
         let sql = format!("SELECT FROM {table} GROUP BY {} HAVING count(*) > 1 LIMIT 1", SQL.names(&key.columns));
         if !conn.rows(&sql).await?.is_empty() {
             return Err(Error::refused(KEYS_COLLIDE));
@@ -70,16 +70,18 @@ pub async fn refine(conn: &Conn, draft: &Draft<'_>) -> Result<u64> {
     Ok(dropped)
 }
 
-fn compares_loosely(plan: &TablePlan, name: &str) -> bool {
-    plan.table.column(name).is_some_and(|column| column.collation.is_some() || column.native.shape == "citext")
+fn as_spelled(column: String) -> String {
+    format!("{column}::text COLLATE \"C\"")
 }
 
 async fn keep_last(conn: &Conn, draft: &Draft<'_>, key: &MergeKey) -> Result<u64> {
-    let (plan, table) = (draft.plan(), draft.sql());
-    let exact = join(&key.columns, ", ", |name| match compares_loosely(plan, name) {
-        true => format!("{}::text COLLATE \"C\"", SQL.name(name)),
-        false => SQL.name(name),
-    });
+    let table = draft.sql();
+    let exact =
+        join(
+            &key.columns,
+            ", ",
+            |name| if key.loose.contains(name) { as_spelled(SQL.name(name)) } else { SQL.name(name) },
+        );
     let newest = key.newer_by.as_ref().map(|name| format!("{} DESC NULLS LAST, ", SQL.name(name))).unwrap_or_default();
     let delete = format!(
         "DELETE FROM {table} WHERE {ORDER_COLUMN} IN (SELECT {ORDER_COLUMN} FROM (
@@ -96,7 +98,7 @@ async fn keep_last(conn: &Conn, draft: &Draft<'_>, key: &MergeKey) -> Result<u64
 pub async fn apply(conn: &Conn, drafts: &[Draft<'_>]) -> Result<Vec<u64>> {
     for draft in drafts {
         lock(conn, draft).await?;
-        check_fixed_columns(conn, draft).await?;
+        check_matches(conn, draft).await?;
     }
     let emptied: Vec<_> = drafts.iter().map(Draft::plan).filter(|plan| plan.action == Action::Truncate).collect();
     let mut parts = Vec::new();
@@ -159,9 +161,15 @@ fn is_fixed(plan: &TablePlan, column: &str) -> bool {
     plan.table.column(column).and_then(|column| column.auto_id.as_ref()).is_some_and(|auto_id| auto_id.always)
 }
 
-async fn check_fixed_columns(conn: &Conn, draft: &Draft<'_>) -> Result<()> {
+/// Refuses a match that an update could not make equal to its source.
+async fn check_matches(conn: &Conn, draft: &Draft<'_>) -> Result<()> {
     let (plan, stage) = (draft.plan(), draft.sql());
     let Some(key) = &plan.key else { return Ok(()) };
+    if let Some(misspelled) = SQL.misspelled_keys(&rows_of(plan), &stage, key, as_spelled)
+        && !conn.rows(&format!("{misspelled} LIMIT 1")).await?.is_empty()
+    {
+        return Err(Error::refused(KEYS_COLLIDE));
+    }
     let fixed: Vec<_> = plan.column_names().filter(|name| !plan.is_key(name) && is_fixed(plan, name)).collect();
     for name in fixed {
         let (table, matched, column) = (rows_of(plan), SQL.equal("d", "s", &key.columns), SQL.name(name));
@@ -181,7 +189,7 @@ fn changes(draft: &Draft<'_>) -> Vec<String> {
     let Some(key) = &plan.key else { return vec![format!("{insert} RETURNING 1")] };
 
     let (table, matched) = (rows_of(plan), SQL.equal("d", "s", &key.columns));
-    let others = plan.column_names().filter(|name| !plan.is_key(name) && !is_fixed(plan, name));
+    let others = plan.updated_columns().filter(|name| !is_fixed(plan, name));
     let assignments = join(others, ", ", |name| format!("{0} = s.{0}", SQL.name(name)));
     let not_older = key.newer_by.as_ref().map(|name| format!(" AND (d.{0} IS NULL OR s.{0} >= d.{0})", SQL.name(name)));
     let mut parts = vec![match assignments.is_empty() {

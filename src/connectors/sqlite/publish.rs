@@ -76,7 +76,7 @@ fn keep_last(conn: &Connection, table: &StagedTable) -> Result<()> {
         conn.execute(&delete, [])?;
     }
     let collation = |name: &String| table.plan.table.column(name).and_then(|column| column.collation.as_deref());
-    if key.columns.iter().any(|name| collation(name).is_some()) {
+    if !key.loose.is_empty() {
         let keys = join(&key.columns, ", ", |name| {
             format!("{} COLLATE {}", SQL.name(name), SQL.name(collation(name).unwrap_or("BINARY")))
         });
@@ -142,6 +142,12 @@ fn apply(conn: &Connection, staged: &StagedTable) -> Result<u64> {
         None => run(&insert)?,
         Some(key) => {
             keys::adopt_spellings(conn, staged, key, &table)?;
+            if let Some(misspelled) =
+                SQL.misspelled_keys(&table, stage, key, |column| format!("{column} COLLATE BINARY"))
+                && conn.prepare(&misspelled)?.exists([])?
+            {
+                return Err(Error::refused(KEYS_COLLIDE));
+            }
             let matched = SQL.equal("d", "s", &key.columns);
             let updated = update(conn, staged, key, &table, &matched)?;
             let unmatched = format!("LEFT JOIN {table} d ON {matched} WHERE d.{} IS NULL", SQL.name(&key.columns[0]));
@@ -156,9 +162,7 @@ fn apply(conn: &Connection, staged: &StagedTable) -> Result<u64> {
 
 fn update(conn: &Connection, staged: &StagedTable, key: &MergeKey, table: &str, matched: &str) -> Result<u64> {
     let (plan, stage) = (&staged.plan, &staged.stage);
-    let assignments = join(plan.column_names().filter(|name| !plan.is_key(name)), ", ", |name| {
-        format!("{0} = s.{0}", SQL.name(name))
-    });
+    let assignments = join(plan.updated_columns(), ", ", |name| format!("{0} = s.{0}", SQL.name(name)));
     if assignments.is_empty() {
         let sql = format!("SELECT count(*) FROM {table} d JOIN {stage} s ON {matched}");
         return Ok(conn.query_row(&sql, [], |row| row.get(0)).map(i64::unsigned_abs)?);

@@ -2,15 +2,15 @@
 
 use std::collections::HashSet;
 
+use super::Planner;
 use super::names::{self, Namer};
 use super::select::Selected;
-use super::{Candidate, Planner, Stream, columns};
 use crate::engine::Result;
 use crate::engine::destination::Room;
 use crate::engine::value::{Cast, Cell};
 use crate::model::name::quoted_list;
 use crate::model::replicate::Content;
-use crate::model::table::{AutoId, Column, ColumnDefault, ForeignKey, Index, PortableDefault, Table, TableKind};
+use crate::model::table::{AutoId, Column, ColumnDefault, Index, PortableDefault, Table, TableKind};
 use crate::model::types::LogicalType;
 
 pub(super) struct Designer<'a> {
@@ -80,13 +80,17 @@ impl Designer<'_> {
     }
 
     fn room(&self, name: &String, key: &[String], columns_in_table: usize) -> Room {
+        let varies = |name: &str| {
+            let logical = self.source.column(name).map_or(LogicalType::Any, |column| column.logical);
+            logical.is_string() || matches!(logical, LogicalType::Other | LogicalType::Any | LogicalType::Json { .. })
+        };
         let unique = self.source.all_indexes().filter(|index| index.unique).map(Index::column_names);
         let foreign = self.source.foreign_keys.iter().map(|foreign| foreign.columns.clone());
         let widths = unique
             .chain(foreign)
             .chain([key.to_vec()])
             .filter(|columns| columns.contains(name))
-            .map(|columns| columns.len());
+            .map(|columns| columns.iter().filter(|name| varies(name)).count());
         Room { columns_in_table, columns_in_key: widths.max().unwrap_or(0) }
     }
 
@@ -175,67 +179,4 @@ impl Designer<'_> {
             }
         }
     }
-}
-
-/// Gives each created table of a group the foreign keys whose parents are copied too.
-pub(super) fn carry_foreign_keys(group: &mut [Stream], members: &[Candidate], planner: &Planner<'_>) {
-    if planner.job.content() == Content::DataOnly {
-        return;
-    }
-    for (index, member) in members.iter().enumerate() {
-        let Some(source) = member.source.as_ref().ok().filter(|_| group[index].load.creates()) else { continue };
-        for key in &source.foreign_keys {
-            // A table that refers to itself, and is copied twice, refers to its own copy.
-            let is_parent = |candidate: &Candidate| candidate.selected.table() == Some(&key.parent);
-            let parent = if is_parent(member) { Some(index) } else { members.iter().position(is_parent) };
-            let carried =
-                parent.and_then(|parent| foreign_key(key, &group[index].load.table, &group[parent].load.table));
-            match carried {
-                Some(mut carried) => {
-                    let parent = parent.and_then(|parent| members[parent].source.as_ref().ok());
-                    carried.validated &=
-                        planner.same_engine() || parent.is_some_and(|parent| compares_alike(key, source, parent));
-                    if !carried.validated {
-                        let warning = format!(
-                            "the copied rows are not held to the foreign key \"{}\", which they may break",
-                            key.name
-                        );
-                        group[index].warnings.push(warning);
-                    }
-                    group[index].load.table.foreign_keys.push(carried);
-                }
-                None => group[index].warnings.push(format!(
-                    "not carried over: the foreign key \"{}\", as its columns or the key of \"{}\" are not copied",
-                    key.name, key.parent
-                )),
-            }
-        }
-    }
-}
-
-fn foreign_key(key: &ForeignKey, child: &Table, parent: &Table) -> Option<ForeignKey> {
-    let names_in = |table: &Table, names: &[String]| -> Option<Vec<String>> {
-        names.iter().map(|name| Some(columns::find(&table.columns, name)?.name.clone())).collect()
-    };
-    Some(ForeignKey {
-        columns: names_in(child, &key.columns)?,
-        parent: parent.name.clone(),
-        parent_columns: names_in(parent, &key.parent_columns).filter(|names| parent.is_unique(names))?,
-        ..key.clone()
-    })
-}
-
-/// Whether values that match in the source are sure to match in another engine.
-fn compares_alike(key: &ForeignKey, child: &Table, parent: &Table) -> bool {
-    key.columns.iter().zip(&key.parent_columns).all(|(ours, theirs)| {
-        let (Some(ours), Some(theirs)) = (child.column(ours), parent.column(theirs)) else { return false };
-        match (ours.logical, theirs.logical) {
-            (LogicalType::Integer { .. }, LogicalType::Integer { .. }) => true,
-            (LogicalType::Text { padded: false, .. }, LogicalType::Text { padded: false, .. }) => {
-                theirs.collation.is_none()
-            }
-            (LogicalType::Other | LogicalType::Decimal(None), _) => false,
-            (one, other) => one == other && theirs.collation.is_none(),
-        }
-    })
 }

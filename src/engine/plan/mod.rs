@@ -2,6 +2,7 @@
 
 mod columns;
 mod design;
+mod foreign_keys;
 mod groups;
 mod guards;
 mod names;
@@ -115,7 +116,7 @@ impl Plan {
     fn add_group(&mut self, members: &[Candidate], results: Vec<Result<Stream>>, planner: &Planner<'_>) {
         let Some(culprit) = results.iter().position(Result::is_err) else {
             let mut group: Vec<_> = results.into_iter().flatten().collect();
-            design::carry_foreign_keys(&mut group, members, planner);
+            foreign_keys::carry(&mut group, members, planner);
             return self.groups.push(group);
         };
         let culprit = &members[culprit].selected.name;

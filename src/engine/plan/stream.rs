@@ -139,7 +139,15 @@ impl Planner<'_> {
             None => Err(Error::in_column(name, "`key` and `newer_by` must be copied, and be in the destination")),
         };
         let newer_by = selected.options.newer_by.as_ref().or(self.job.newer_by.as_ref());
+        let sides =
+            key.iter().filter_map(|name| Some((columns::find(chosen, name)?, columns::find(&target.columns, name)?)));
+        let loose: Vec<_> = sides.filter(|(_, theirs)| theirs.compares_loosely()).collect();
+        let alike = |(ours, theirs): &(&Column, &Column)| {
+            ours.collation == theirs.collation && (ours.collation.is_some() || ours.native.shape == theirs.native.shape)
+        };
         Ok(MergeKey {
+            respells: self.same_engine() && loose.iter().all(alike),
+            loose: loose.iter().map(|(_, theirs)| theirs.name.clone()).collect(),
             columns: key.iter().map(in_target).collect::<Result<_>>()?,
             newer_by: newer_by.map(in_target).transpose()?,
             repeats: !source.is_unique(key) || source.is_inherited(),
