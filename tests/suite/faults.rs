@@ -164,7 +164,8 @@ async fn random_kills_keep_each_group_whole(mut rig: Rig) {
     }
 }
 
-async fn wide_rows_stay_within_the_memory_budget(rig: Rig) {
+async fn wide_rows_stay_within_the_memory_budget(mut rig: Rig) {
+    rig.service.restart_with(&[("ACEQUIA_MEMORY_BUDGET_MB", "8")]).await;
     rig.source.run(&format!("CREATE TABLE one AS SELECT '{}' AS body", "wide".repeat(500_000))).await;
     let query = format!("SELECT n, body FROM one, {}", rig.source.series(60));
     let tables: Vec<_> = (0..4).map(|copy| json!({"query": query, "into": format!("t{copy}")})).collect();
