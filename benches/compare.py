@@ -38,7 +38,10 @@ WORK = {
     "foreign-keys-to-sqlite": Work(data.shop, destination=Sqlite),
     "sqlite-to-postgres": Work(one_table, source=Sqlite),
     "sqlite-to-sqlite": Work(one_table, source=Sqlite, destination=Sqlite),
-    "2-mb-values": Work(lambda database, rows: data.wide_rows(database, rows // 1000)),
+    "2-mb-values": Work(lambda database, rows: data.wide_rows(database, "wide", rows // 1000)),
+    "2-mb-values-4-tables": Work(
+        lambda database, rows: [data.wide_rows(database, f"wide_{n}", rows // 4000)[0] for n in range(4)]
+    ),
 }
 
 

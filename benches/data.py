@@ -37,9 +37,9 @@ def shop(database: Postgres, rows: int) -> list[str]:
     return ["accounts", "events", "remarks"]
 
 
-def wide_rows(database: Postgres, rows: int) -> list[str]:
+def wide_rows(database: Postgres, table: str, rows: int) -> list[str]:
     """Values of 2 MB."""
     body = "repeat(md5(n::text), 65536)"
-    database.execute(f"CREATE TABLE wide AS SELECT n AS id, {body} AS body FROM generate_series(1, {rows}) n")
-    database.execute("ALTER TABLE wide ADD PRIMARY KEY (id)", "VACUUM ANALYZE wide")
-    return ["wide"]
+    database.execute(f"CREATE TABLE {table} AS SELECT n AS id, {body} AS body FROM generate_series(1, {rows}) n")
+    database.execute(f"ALTER TABLE {table} ADD PRIMARY KEY (id)", f"VACUUM ANALYZE {table}")
+    return [table]

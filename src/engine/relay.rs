@@ -4,20 +4,24 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use async_trait::async_trait;
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::JoinSet;
 
+use super::budget::WideShare;
 use super::copy::Running;
 use super::destination::{Load, Writer};
 use super::lanes::Lane;
 use super::source::Sink;
-use super::value::batch_bytes;
+use super::value::{BATCH_BYTES, batch_bytes};
 use super::{Error, Result};
 
 /// A writer gets this many batches in a row, so that neighbouring keys are written together.
 const BATCHES_PER_TURN: usize = 8;
 
-/// A batch, with its share of the memory budget.
+/// The most that waits for a reader's writers.
+const QUEUED_BYTES: usize = 2 * BATCHES_PER_TURN * BATCH_BYTES;
+
+/// A batch, with its room in the queues.
 type Parcel = (RecordBatch, OwnedSemaphorePermit);
 
 pub(super) struct Relay<'a> {
@@ -28,6 +32,8 @@ pub(super) struct Relay<'a> {
     /// Whether lanes that are idle may add writers.
     may_spread: bool,
     queues: Vec<mpsc::Sender<Parcel>>,
+    room: Arc<Semaphore>,
+    wide_share: WideShare,
     writers: JoinSet<Result<()>>,
     batches: usize,
     rows: u64,
@@ -48,6 +54,8 @@ impl<'a> Relay<'a> {
             into,
             may_spread,
             queues: Vec::new(),
+            room: Arc::new(Semaphore::new(QUEUED_BYTES)),
+            wide_share: running.copy.budget.wide_share(),
             writers: JoinSet::new(),
             batches: 0,
             rows: 0,
@@ -88,8 +96,11 @@ impl Sink for Relay<'_> {
         self.rows += batch.num_rows() as u64;
         copy.observer.moved(self.into, batch.num_rows() as u64, 0);
 
-        let memory = copy.budget.hold(batch_bytes(&batch)).await?;
-        match self.queues[turn % self.queues.len()].send((batch, memory)).await {
+        let bytes = batch_bytes(&batch);
+        self.wide_share.fit(bytes).await?;
+        let room = self.room.clone().acquire_many_owned(bytes.min(QUEUED_BYTES) as u32).await;
+        let room = room.map_err(|_| Error::canceled())?;
+        match self.queues[turn % self.queues.len()].send((batch, room)).await {
             Ok(()) => Ok(()),
             // A writer leaves early only with an error.
             Err(_) => self.finish().await.and(Err(Error::canceled())),
@@ -109,7 +120,7 @@ async fn write(
     _lane: Option<Lane>,
 ) -> Result<()> {
     let (most_rows, mut unflushed_rows) = (running.copy.write_batch_rows, 0);
-    while let Some((batch, _memory)) = parcels.recv().await {
+    while let Some((batch, _room)) = parcels.recv().await {
         let (rows, mut sent) = (batch.num_rows(), 0);
         while sent < rows {
             let count = (rows - sent).min(most_rows - unflushed_rows);

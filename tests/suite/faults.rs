@@ -20,6 +20,7 @@ on_each_engine!(
 );
 
 const TABLE: &str = "CREATE TABLE t (id integer, body text)";
+const DEFAULT_BUDGET_MB: u64 = 96;
 const COUNT: &str = "SELECT count(*) FROM t";
 
 async fn with_an_old_row(rig: &Rig) {
@@ -164,14 +165,14 @@ async fn random_kills_keep_each_group_whole(mut rig: Rig) {
     }
 }
 
-async fn wide_rows_stay_within_the_memory_budget(mut rig: Rig) {
-    rig.service.restart_with(&[("ACEQUIA_MEMORY_BUDGET_MB", "8")]).await;
+async fn wide_rows_stay_within_the_memory_budget(rig: Rig) {
     rig.source.run(&format!("CREATE TABLE one AS SELECT '{}' AS body", "wide".repeat(500_000))).await;
     let query = format!("SELECT n, body FROM one, {}", rig.source.series(60));
     let tables: Vec<_> = (0..4).map(|copy| json!({"query": query, "into": format!("t{copy}")})).collect();
+    let idle = rig.service.peak_megabytes();
     rig.copy(json!({"write_mode": "drop", "tables": tables})).await;
     assert_eq!(rig.destination.text("SELECT count(*), min(length(body)) FROM t3").await, "60|2000000");
-    if let Some(peak) = rig.service.peak_megabytes() {
-        assert!(peak < 200, "480 MB of rows took {peak} MB");
+    if let Some((idle, peak)) = idle.zip(rig.service.peak_megabytes()) {
+        assert!(peak < 200 && peak - idle < DEFAULT_BUDGET_MB, "480 MB of rows took it from {idle} to {peak} MB");
     }
 }
