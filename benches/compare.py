@@ -45,10 +45,33 @@ WORK = {
 }
 
 
+MERGES = ["merge", "merge-unindexed"]
+INCREMENTAL = ["incremental", "incremental-from-mysql"]
+ALL = [*WORK, *MERGES, *INCREMENTAL, "latency"]
+
+
 @dataclass
 class Timing:
     seconds: float
     megabytes: float
+
+
+def timed(service: Service, pipeline: str) -> Timing:
+    started = time.perf_counter()
+    service.run(pipeline)
+    return Timing(time.perf_counter() - started, peak_megabytes(service.process.pid))
+
+
+def report(name: str, timings: dict[str, list[Timing]], unequal: set[str]) -> None:
+    """The ratios are to the first contender."""
+    own = median(timing.seconds for timing in next(iter(timings.values())))
+    for contender, taken in timings.items():
+        seconds, peak = [timing.seconds for timing in taken], max(timing.megabytes for timing in taken)
+        spread = f"{median(seconds):.2f} ({min(seconds):.2f} to {max(seconds):.2f})"
+        rows_are = "DIFFER" if contender in unequal else "equal"
+        print(f"{name:24} {contender:8} {spread:24} {median(seconds) / own:6.2f} {peak:8.0f}  {rows_are}", flush=True)
+    if "acequia" in unequal:
+        sys.exit("Acequia's copy is not equal to its source")
 
 
 class Bench:
@@ -59,10 +82,7 @@ class Bench:
         """Each time in a new process, so that no pool is warm and the peak is this copy's own."""
         service = Service(self.folder)
         try:
-            pipeline = service.pipeline(source.connection, destination.connection, self.options)
-            started = time.perf_counter()
-            service.run(pipeline)
-            return Timing(time.perf_counter() - started, peak_megabytes(service.process.pid))
+            return timed(service, service.pipeline(source.connection, destination.connection, self.options))
         finally:
             service.stop()
 
@@ -107,16 +127,55 @@ class Bench:
                 destination.drop()
         source.drop()
 
-        own = median(timing.seconds for timing in timings["acequia"])
-        for contender, taken in timings.items():
-            seconds, peak = [timing.seconds for timing in taken], max(timing.megabytes for timing in taken)
-            spread = f"{median(seconds):.2f} ({min(seconds):.2f} to {max(seconds):.2f})"
-            rows_are = "DIFFER" if contender in unequal else "equal"
-            print(
-                f"{name:24} {contender:8} {spread:24} {median(seconds) / own:6.2f} {peak:8.0f}  {rows_are}", flush=True
-            )
-        if "acequia" in unequal:
-            sys.exit("Acequia's copy is not equal to its source")
+        report(name, timings, unequal)
+
+    def merge(self, name: str, rows: int, repeats: int) -> None:
+        """After a first load, each round changes a twentieth of the rows and each contender brings its copy up to date."""
+        source, tables = self.source_for(WORK["postgres-to-postgres"], rows)
+        if name == "merge":
+            source.execute("CREATE INDEX ON events (seen)")
+        copies, service = {"acequia": Postgres(self.folder), "apitap": Postgres(self.folder)}, Service(self.folder)
+        options = {"write_mode": "merge", "mode": "incremental", "cursor": "seen"} | self.options
+        pipeline = service.pipeline(source.connection, copies["acequia"].connection, options)
+        service.run(pipeline)
+        self.peer("apitap", source, copies["apitap"], tables)
+        timings: dict[str, list[Timing]] = {contender: [] for contender in copies}
+        for repeat in range(repeats):
+            data.change_events(source, repeat)
+            for contender in sorted(copies, reverse=repeat % 2 == 1):
+                copies[contender].execute("VACUUM ANALYZE events")
+                copies[contender].settle()
+                ours = contender == "acequia"
+                timings[contender].append(
+                    timed(service, pipeline) if ours else self.peer("apitap-merge", source, copies[contender], tables)
+                )
+        service.stop()
+        expected = source.own_digest(tables)
+        report(name, timings, {contender for contender, copy in copies.items() if copy.own_digest(tables) != expected})
+        for database in [source, *copies.values()]:
+            database.drop()
+
+    def incremental(self, name: str, rows: int, repeats: int) -> None:
+        """Acequia against itself: a first incremental load, a run that finds nothing, and the two comparisons."""
+        source, _ = self.source_for(Work(one_table, source=Mariadb if "mysql" in name else Postgres), rows)
+        cursor = {"write_mode": "merge", "mode": "incremental", "cursor": "seen"}
+        timings: dict[str, list[Timing]] = {step: [] for step in ["full", "first", "quiet", "deletes", "verify"]}
+        for _ in range(repeats):
+            for first in ["full", "first"]:
+                destination, service = Postgres(self.folder), Service(self.folder)
+                destination.settle()
+                ends = source.connection, destination.connection
+                pipeline = service.pipeline(*ends, cursor if first == "first" else {})
+                timings[first].append(timed(service, pipeline))
+                if first == "first":
+                    timings["quiet"].append(timed(service, pipeline))
+                    service.change(pipeline, {"detect_deletes": "remove"})
+                    timings["deletes"].append(timed(service, pipeline))
+                    timings["verify"].append(timed(service, service.pipeline(*ends, {"type": "verify"})))
+                service.stop()
+                destination.drop()
+        source.drop()
+        report(name, timings, set())
 
     def latency(self, rows: int) -> None:
         source, _ = self.source_for(WORK["postgres-to-postgres"], rows)
@@ -142,7 +201,7 @@ class Bench:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", nargs="*", help=f"any of {', '.join(WORK)}, latency; by default all")
+    parser.add_argument("work", nargs="*", help=f"any of {', '.join(ALL)}; by default all")
     parser.add_argument("--rows", type=int, default=2_000_000)
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--options", type=json.loads, default={}, help="fields for Acequia's step, as JSON")
@@ -150,9 +209,13 @@ def main() -> None:
     print(f"{'work':24} {'by':8} {'median seconds':24} {'ratio':>6} {'peak MB':>8}  rows")
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder), arguments.options)
-        for name in arguments.work or [*WORK, "latency"]:
+        for name in arguments.work or ALL:
             if name == "latency":
                 bench.latency(arguments.rows)
+            elif name in MERGES:
+                bench.merge(name, arguments.rows, arguments.repeats)
+            elif name in INCREMENTAL:
+                bench.incremental(name, arguments.rows, arguments.repeats)
             else:
                 bench.compare(name, WORK[name], arguments.rows, arguments.repeats)
 

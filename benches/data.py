@@ -18,6 +18,14 @@ def events(database: Postgres, table: str, rows: int) -> list[str]:
     return [table]
 
 
+def change_events(database: Postgres, day: int) -> None:
+    """Changes every twentieth row, in the course of one day after the rows' own times."""
+    seen = f"timestamp '2026-01-01' + interval '{day} days' + id * interval '40 ms'"
+    database.execute(
+        f"UPDATE events SET amount = amount + 1, seen = {seen} WHERE id % 20 = {day}", "VACUUM ANALYZE events"
+    )
+
+
 def small_tables(database: Postgres, count: int) -> list[str]:
     return [table for number in range(count) for table in events(database, f"small_{number}", 100)]
 

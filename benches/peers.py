@@ -37,6 +37,12 @@ def with_apitap(source: str, destination: str, tables: list[str]) -> Copy:
     return copy
 
 
+def with_apitap_merge(source: str, destination: str, tables: list[str]) -> Copy:
+    import apitap
+
+    return lambda: apitap.transfer(source, destination, table=tables[0], mode="merge", cursor="seen")
+
+
 def with_duckdb(source: str, destination: str, tables: list[str]) -> Copy:
     import duckdb
 
@@ -64,7 +70,7 @@ def with_pg_dump(source: str, destination: str, _tables: list[str]) -> Copy:
     return copy
 
 
-PEERS = {"apitap": with_apitap, "duckdb": with_duckdb, "pg_dump": with_pg_dump}
+PEERS = {"apitap": with_apitap, "apitap-merge": with_apitap_merge, "duckdb": with_duckdb, "pg_dump": with_pg_dump}
 
 if __name__ == "__main__":
     peer, source_url, destination_url, *names = sys.argv[1:]

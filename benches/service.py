@@ -53,10 +53,15 @@ class Service(Client):
 
     def pipeline(self, source: Json, destination: Json, options: Json) -> str:
         name = uuid.uuid4().hex[:12]
-        step = {"name": "copy", "type": "replicate", "tables": ["*"], "write_mode": "drop"} | options
+        usual = {} if "type" in options else {"type": "replicate", "write_mode": "drop"}
+        step = {"name": "copy", "tables": ["*"]} | usual | options
         for role, settings in (("source", source), ("destination", destination)):
             step[role] = self.call("POST", "/v1/connections", {"name": f"{role}-{name}"} | settings)["name"]
         return self.call("POST", "/v1/pipelines", {"name": name, "definition": {"steps": [step]}})["name"]
+
+    def change(self, pipeline: str, options: Json) -> None:
+        path = f"/v1/pipelines/{pipeline}/definition"
+        self.call("PUT", path, {"steps": [self.call("GET", path)["steps"][0] | options]})
 
     def run(self, pipeline: str) -> Json:
         run = self.call("POST", f"/v1/pipelines/{pipeline}/runs?wait=3600")

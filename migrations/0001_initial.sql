@@ -114,6 +114,8 @@ CREATE TABLE pipelines (
     last_run_number BIGINT NOT NULL,
     next_run_at BIGINT,
     fence BIGINT NOT NULL,
+    sync_generation BIGINT NOT NULL,
+    last_reset TEXT,
     revision BIGINT NOT NULL,
     created_at BIGINT NOT NULL,
     updated_at BIGINT NOT NULL,
@@ -147,6 +149,16 @@ CREATE TABLE connection_uses (
 );
 CREATE INDEX connection_uses_by_connection ON connection_uses (connection_id);
 
+-- A stream without a row has its pipeline's `sync_generation`.
+CREATE TABLE sync_records (
+    pipeline_id TEXT NOT NULL REFERENCES pipelines (id) ON DELETE CASCADE,
+    step_id TEXT NOT NULL,
+    stream TEXT NOT NULL,
+    record TEXT NOT NULL,
+    last_reset TEXT,
+    PRIMARY KEY (pipeline_id, step_id, stream)
+);
+
 -- `lease_until` is null once the run has finished, and in the past while no worker holds it.
 CREATE TABLE runs (
     id TEXT PRIMARY KEY,
@@ -167,6 +179,7 @@ CREATE TABLE runs (
     rows_read BIGINT NOT NULL,
     rows_written BIGINT NOT NULL,
     rows_rejected BIGINT NOT NULL,
+    rows_deleted BIGINT NOT NULL,
     rows_estimated BIGINT,
     error TEXT
 );
@@ -207,7 +220,9 @@ CREATE TABLE run_streams (
     rows_read BIGINT NOT NULL,
     rows_written BIGINT NOT NULL,
     rows_rejected BIGINT NOT NULL,
+    rows_deleted BIGINT NOT NULL,
     rows_estimated BIGINT,
+    comparison TEXT,
     PRIMARY KEY (run_id, step_place, place)
 );
 
@@ -219,5 +234,17 @@ CREATE TABLE run_logs (
     step TEXT,
     stream TEXT,
     message TEXT NOT NULL,
+    PRIMARY KEY (run_id, number)
+);
+
+-- A rejected row has a `reason`, and a key that a comparison found has a `difference`.
+CREATE TABLE run_aside_rows (
+    run_id TEXT NOT NULL REFERENCES runs (id) ON DELETE CASCADE,
+    number BIGINT NOT NULL,
+    step TEXT NOT NULL,
+    stream TEXT NOT NULL,
+    reason TEXT,
+    difference TEXT,
+    sealed_values BYTEA NOT NULL,
     PRIMARY KEY (run_id, number)
 );

@@ -2,7 +2,8 @@ use std::time::Instant;
 
 use actix_web::body::{BoxBody, MessageBody};
 use actix_web::dev::{ServiceRequest, ServiceResponse};
-use actix_web::http::header::{AUTHORIZATION, HeaderName, HeaderValue};
+use actix_web::http::Method;
+use actix_web::http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use actix_web::middleware::Next;
 use actix_web::{HttpMessage, web};
 use tracing::Instrument;
@@ -49,12 +50,20 @@ pub async fn trace_and_authenticate(
     CURRENT_REQUEST_ID.scope(request_id, answer).instrument(span).await
 }
 
+pub fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
 async fn authenticate(request: &ServiceRequest, origin: &Origin) -> service::Result<Principal> {
-    let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
-    let bearer =
-        header.and_then(|value| value.split_once(' ')).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    match (bearer, request.app_data::<web::Data<Service>>()) {
-        (Some((_, token)), Some(service)) => service.authenticate(token.trim(), origin).await,
+    let service = request.app_data::<web::Data<Service>>().ok_or(service::Error::NoToken)?;
+    if let Some(token) = bearer(request.headers()) {
+        return service.authenticate(token, origin).await;
+    }
+    match url::form_urlencoded::parse(request.query_string().as_bytes()).find(|(name, _)| name == "ticket") {
+        Some((_, ticket)) if request.method() == Method::GET => {
+            service.redeem_ticket(&ticket, request.path(), origin).await
+        }
         _ => Err(service::Error::NoToken),
     }
 }

@@ -1,6 +1,7 @@
 //! HTTP only: routes, extractors and problem documents.
 
 pub mod contract;
+mod download;
 mod extract;
 mod middleware;
 mod problem;

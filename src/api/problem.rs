@@ -9,6 +9,7 @@ use uuid::Uuid;
 use super::middleware::CURRENT_REQUEST_ID;
 use crate::model::account::ResourceKind;
 use crate::model::fault::Fault;
+use crate::model::sync_state::StreamChange;
 use crate::service::{Conflict, Error};
 
 pub type ApiResult<T = HttpResponse> = Result<T, ApiError>;
@@ -42,6 +43,9 @@ enum ProblemCode {
     NameTaken,
     InUse,
     RunInProgress,
+    ActiveVersion,
+    SyncStateRequired,
+    WouldDuplicate,
     RunFinished,
     LastAdmin,
     WrongStatus,
@@ -76,6 +80,12 @@ pub struct Problem {
     /// With `run_in_progress`, the run in the way.
     #[serde(skip_serializing_if = "Option::is_none")]
     run_id: Option<Uuid>,
+    /// With `run_in_progress`, that run's path.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    run_url: Option<String>,
+    /// With `sync_state_required` and `would_duplicate`, the streams concerned.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    streams: Vec<StreamChange>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -105,6 +115,9 @@ impl ApiError {
             Error::Conflict(Conflict::NameTaken { .. }) => (Status::CONFLICT, Code::NameTaken),
             Error::Conflict(Conflict::InUse(_)) => (Status::CONFLICT, Code::InUse),
             Error::Conflict(Conflict::RunInProgress(_)) => (Status::CONFLICT, Code::RunInProgress),
+            Error::Conflict(Conflict::ActiveVersion) => (Status::CONFLICT, Code::ActiveVersion),
+            Error::Conflict(Conflict::SyncStateNeeded(_)) => (Status::CONFLICT, Code::SyncStateRequired),
+            Error::Conflict(Conflict::WouldDuplicate(_)) => (Status::CONFLICT, Code::WouldDuplicate),
             Error::Conflict(Conflict::RunFinished) => (Status::CONFLICT, Code::RunFinished),
             Error::Conflict(Conflict::LastAdmin) => (Status::CONFLICT, Code::LastAdmin),
             Error::Conflict(Conflict::WrongStatus(_)) => (Status::CONFLICT, Code::WrongStatus),
@@ -136,10 +149,17 @@ impl ResponseError for ApiError {
             errors: Vec::new(),
             used_by: Vec::new(),
             run_id: None,
+            run_url: None,
+            streams: Vec::new(),
         };
         match self {
             Self::Service(Error::Invalid(faults)) => problem.errors = faults.clone(),
-            Self::Service(Error::Conflict(Conflict::RunInProgress(run))) => problem.run_id = Some(*run),
+            Self::Service(Error::Conflict(Conflict::RunInProgress(run))) => {
+                (problem.run_id, problem.run_url) = (Some(*run), Some(format!("/v1/runs/{run}")));
+            }
+            Self::Service(Error::Conflict(Conflict::SyncStateNeeded(streams) | Conflict::WouldDuplicate(streams))) => {
+                problem.streams = streams.clone();
+            }
             Self::Service(Error::Conflict(Conflict::InUse(users))) => {
                 let link = |(id, name): &(Uuid, String)| ResourceLink {
                     kind: ResourceKind::Pipeline,

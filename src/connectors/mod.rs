@@ -4,6 +4,7 @@ mod mysql;
 mod pool;
 mod postgres;
 mod retry;
+mod sift;
 mod sql;
 mod sqlite;
 mod staging;
@@ -90,6 +91,11 @@ impl Connectors {
 
     pub async fn destination(&self, endpoint: &Endpoint) -> Result<Arc<dyn Destination>> {
         check_writable(endpoint)?;
+        self.compared(endpoint).await
+    }
+
+    /// A destination that is only looked at, and so may be read-only.
+    pub async fn compared(&self, endpoint: &Endpoint) -> Result<Arc<dyn Destination>> {
         self.usable(endpoint)?.destination().await
     }
 
@@ -131,7 +137,9 @@ fn failure(error: &Error) -> TestFailure {
         ErrorKind::Tls => TestStage::Tls,
         ErrorKind::SignIn => TestStage::SignIn,
         ErrorKind::Privilege => TestStage::Privilege,
-        ErrorKind::Database | ErrorKind::Undefined | ErrorKind::Contention | ErrorKind::Refused => TestStage::Database,
+        ErrorKind::Database | ErrorKind::Undefined | ErrorKind::Contention | ErrorKind::Row | ErrorKind::Refused => {
+            TestStage::Database
+        }
     };
     TestFailure { stage, detail: error.to_string() }
 }

@@ -1,14 +1,17 @@
 //! SQL that the engines spell alike, but for their quoting.
 
 use super::user_sql;
-use crate::engine::Result;
-use crate::engine::destination::MergeKey;
+use crate::engine::cursor::{Cursor, CursorRange, Position};
+use crate::engine::destination::{MergeKey, TablePlan};
 use crate::engine::source::{Origin, ReadRequest};
+use crate::engine::{Error, ErrorKind, Result};
 use crate::model::table::{Column, Deferral, ForeignKey, Index, KeyAction};
 use crate::model::table_name::TableName;
 
-/// The table in a destination that holds each stream's fence and its latest receipt.
+/// The table in a destination that holds each stream's fence and its latest checkpoint.
 pub const STATE_TABLE: &str = "_acequia_state";
+/// Beside it, the hashes of the rows that each incremental stream may read again.
+pub const LEDGER_TABLE: &str = "_acequia_ledger";
 /// A staging column that numbers rows in the order of their arrival.
 pub const ORDER_COLUMN: &str = "_acequia_order";
 
@@ -17,6 +20,23 @@ pub const ORDER_COLUMN: &str = "_acequia_order";
 pub struct Syntax {
     pub quote: char,
     pub lexer: &'static (dyn sqlparser::dialect::Dialect + Sync),
+    pub cursor: &'static dyn CursorSyntax,
+}
+
+/// One engine's way to compare a cursor. `column` is already quoted.
+pub trait CursorSyntax: Sync {
+    /// `operator` is `>=` or `<=`.
+    fn compare(&self, column: &str, cursor: &Cursor, operator: &str, position: Position) -> String;
+
+    /// Finds the rows that have no position, where there can be any.
+    fn missing(&self, column: &str, cursor: &Cursor) -> Option<String> {
+        cursor.column.nullable.then(|| format!("{column} IS NULL"))
+    }
+
+    /// What orders the rows.
+    fn order(&self, column: &str, _cursor: &Cursor) -> String {
+        column.to_owned()
+    }
 }
 
 impl Syntax {
@@ -56,24 +76,85 @@ impl Syntax {
         (!key.respells && !key.loose.is_empty()).then_some(query)
     }
 
+    /// Like `equal` for the plan's key, with each text spelled the same too. `exact` makes a column compare so.
+    pub fn equal_exactly(self, left: &str, right: &str, plan: &TablePlan, exact: impl Fn(String) -> String) -> String {
+        let key = plan.key.as_ref().map_or(&[][..], |key| &key.columns);
+        let loose = key.iter().filter(|name| plan.table.column(name).is_some_and(Column::compares_loosely));
+        let side = |alias: &str, name: &String| exact(format!("{alias}.{}", self.name(name)));
+        self.equal(left, right, key)
+            + &join(loose, "", |name| format!(" AND {} = {}", side(left, name), side(right, name)))
+    }
+
+    /// What follows the select list of a query for those `rows`, under the alias `c`, that have no parent.
+    pub fn orphans(self, rows: &str, key: &ForeignKey, parent: &str) -> String {
+        let pairs =
+            || key.columns.iter().zip(&key.parent_columns).map(|(ours, theirs)| (self.name(ours), self.name(theirs)));
+        let matched = join(pairs(), " AND ", |(ours, theirs)| format!("p.{theirs} = c.{ours}"));
+        let missing = join(pairs(), " AND ", |(ours, theirs)| format!("c.{ours} IS NOT NULL AND p.{theirs} IS NULL"));
+        format!("FROM {rows} c LEFT JOIN {parent} p ON {matched} WHERE {missing}")
+    }
+
+    /// SQLite would take a bare quoted name for a string if its column had gone.
+    fn column(self, request: &ReadRequest, column: &Column) -> String {
+        let owner = if let Origin::Table(table, _) = &request.origin { self.table(table) } else { "q".into() };
+        format!("{owner}.{}", self.name(&column.name))
+    }
+
+    fn within(self, request: &ReadRequest, range: &CursorRange) -> Option<String> {
+        let (cursor, column) = (&range.cursor, self.column(request, &range.cursor.column));
+        let bounds = [(">=", range.from), ("<=", range.through)].into_iter();
+        let bounds =
+            bounds.filter_map(|(operator, bound)| Some(self.cursor.compare(&column, cursor, operator, bound?)));
+        match (bounds.reduce(|from, through| format!("{from} AND {through}")), range.with_nulls) {
+            (Some(bounds), true) if let Some(missing) = self.cursor.missing(&column, cursor) => {
+                Some(format!("{bounds} OR {missing}"))
+            }
+            (None, false) => Some(format!("{} IS NOT NULL", self.cursor.order(&column, cursor))),
+            (bounds, _) => bounds,
+        }
+    }
+
+    fn order(self, request: &ReadRequest) -> Option<String> {
+        let cursor = &request.range.as_ref()?.cursor;
+        Some(self.cursor.order(&self.column(request, &cursor.column), cursor))
+    }
+
     /// The request's rows with the given select list, narrowed by a condition of our own.
-    pub fn select(self, list: &str, request: &ReadRequest, range: Option<String>) -> Result<String> {
+    pub fn select(self, list: &str, request: &ReadRequest, partition: Option<String>) -> Result<String> {
         let from = match &request.origin {
             Origin::Table(table, _) if request.own_rows_only => format!("ONLY {}", self.table(table)),
             Origin::Table(table, _) => self.table(table),
+            Origin::Query(query) if request.range.is_some() && user_sql::is_limited(self.lexer, query)? => {
+                return Err(Error::refused("the cursor would pass rows that the query's own limit hides; use `limit`"));
+            }
             Origin::Query(query) => format!("({}\n) AS q", user_sql::fragment(self.lexer, query)?),
         };
         let filter = request.filter.as_deref().map(|filter| user_sql::fragment(self.lexer, filter)).transpose()?;
-        let conditions = join(range.iter().map(String::as_str).chain(filter), " AND ", |part| format!("({part}\n)"));
-        let keyword = if conditions.is_empty() { "" } else { " WHERE " };
-        Ok(format!("SELECT {list} FROM {from}{keyword}{conditions}"))
+        let own = [partition, request.range.as_ref().and_then(|range| self.within(request, range))];
+        let conditions =
+            join(own.iter().flatten().map(String::as_str).chain(filter), " AND ", |part| format!("({part}\n)"));
+        let clauses = [
+            (!conditions.is_empty()).then(|| format!(" WHERE {conditions}")),
+            self.order(request).filter(|_| request.ordered).map(|order| format!(" ORDER BY {order}")),
+            request.limit.map(|limit| format!(" LIMIT {limit}")),
+        ];
+        Ok(format!("SELECT {list} FROM {from}{}", clauses.into_iter().flatten().collect::<String>()))
     }
 
-    pub fn select_columns(self, request: &ReadRequest, range: Option<String>) -> Result<String> {
-        // SQLite would take a bare quoted name for a string if its column had gone.
-        let owner = if let Origin::Table(table, _) = &request.origin { self.table(table) } else { "q".into() };
-        let list = join(&request.columns, ", ", |column| format!("{owner}.{}", self.name(&column.source.name)));
-        self.select(&list, request, range)
+    pub fn select_columns(self, request: &ReadRequest, partition: Option<String>) -> Result<String> {
+        self.select(&join(&request.columns, ", ", |column| self.column(request, &column.source)), request, partition)
+    }
+
+    /// A query for the highest cursor of the request's rows. `spell` wraps that value.
+    pub fn select_highest(self, request: &ReadRequest, spell: impl Fn(String) -> String) -> Result<String> {
+        let order = self.order(request).ok_or_else(|| Error::refused("the stream has no cursor"))?;
+        match request.limit {
+            None => self.select(&spell(format!("max({order})")), request, None),
+            Some(_) => {
+                let first = self.select(&format!("{order} AS place"), request, None)?;
+                Ok(format!("SELECT {} FROM ({first}) AS first_rows", spell("max(place)".into())))
+            }
+        }
     }
 
     /// The key list of a plain index.
@@ -127,6 +208,10 @@ pub fn leading_literal(sql: &str) -> Option<(String, &str)> {
 
 pub const KEYS_COLLIDE: &str =
     "two different keys are equal under the destination's collation, so one row would replace the other";
+pub fn orphaned(problem: String) -> Error {
+    Error::new(ErrorKind::Row, format!("{problem}; {ORPHAN_HINT}"))
+}
+
 pub const ORPHAN_HINT: &str =
     "if parent rows are missing, copy them too, or have no keys with `drop` and `content: data_only`";
 pub const TYPE_CHANGED: &str = "its type in the destination changed during the load; run again";

@@ -58,6 +58,16 @@ pub fn fragment<'a>(dialect: &dyn Dialect, sql: &'a str) -> Result<&'a str> {
     Ok(&sql[..last.end])
 }
 
+/// Whether the query gives only some of the rows that it finds.
+pub fn is_limited(dialect: &dyn Dialect, query: &str) -> Result<bool> {
+    let pieces = pieces(dialect, query)?;
+    let follows = |pair: &[Piece], word| pair[0].is_word(word) && !matches!(pair[1].token, Token::Comma | Token::Eq);
+    let limits = |pair: &[Piece]| pair[0].depth == 0 && (follows(pair, "LIMIT") || follows(pair, "FETCH"));
+    let skips =
+        |pair: &[Piece]| pair[0].depth == 0 && pair[0].is_word("OFFSET") && matches!(pair[1].token, Token::Number(..));
+    Ok(pieces.windows(2).any(|pair| limits(pair) || skips(pair)))
+}
+
 #[cfg(test)]
 mod tests {
     use sqlparser::dialect::PostgreSqlDialect;

@@ -1,6 +1,7 @@
 //! The writing side.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -8,15 +9,30 @@ use async_trait::async_trait;
 use uuid::Uuid;
 
 use super::Result;
-use super::catalog::Catalog;
-use super::source::WireFormat;
-use super::value::Cell;
+use super::aside::RejectBin;
+use super::catalog::Capabilities;
+use super::checkpoint::States;
+use super::hash_list::HashList;
+use super::source::{Source, WireFormat};
+use super::value::{Cell, holds};
 use crate::model::table::{Column, Table};
 use crate::model::table_name::TableName;
 use crate::model::types::{LogicalType, NativeType};
 
 #[async_trait]
-pub trait Destination: Catalog + Dialect {
+pub trait Destination: Dialect + Send + Sync {
+    /// The same database, to read from.
+    fn source(&self) -> &dyn Source;
+
+    fn capabilities(&self) -> &'static Capabilities {
+        self.source().capabilities()
+    }
+
+    /// Describes tables with what depends on them. Missing ones are left out.
+    async fn describe(&self, names: &[TableName]) -> Result<HashMap<TableName, Result<Table>>> {
+        self.source().describe(names).await
+    }
+
     /// Where a table goes when its name has no schema.
     fn default_schema(&self) -> Option<&str>;
 
@@ -26,15 +42,46 @@ pub trait Destination: Catalog + Dialect {
     /// Refuses a plan that the engine or the login can't carry out. It writes nothing.
     fn check(&self, plan: &TablePlan, state_schema: Option<&str>) -> Result<()>;
 
+    /// What the claim's owner has published. It writes nothing.
+    async fn states(&self, claim: &Claim) -> Result<States>;
+
+    /// One part of the ledger that a stream has published. Empty if there is no such part.
+    async fn ledger_part(&self, claim: &Claim, stream: &str, part: u32) -> Result<Vec<u8>>;
+
     /// Commits the claim's fence on these streams and on all earlier ones of its owner, so that no older worker
-    /// can publish. It waits out a publish in flight, and returns the receipts of the claim's run by stream.
-    async fn claim(&self, claim: &Claim, streams: &[String]) -> Result<HashMap<String, Receipt>>;
+    /// can publish. It waits out a publish in flight, and returns what the owner has published.
+    async fn claim(&self, claim: &Claim, streams: &[String]) -> Result<States>;
+
+    /// Changes a table ahead of its load, in a commit of its own.
+    async fn alter(&self, plan: &TablePlan, alterations: &[Alteration]) -> Result<()>;
 
     /// Starts loading a group of claimed tables. Readers see no change until the load is published.
     async fn begin(&self, claim: &Claim, plans: Vec<TablePlan>) -> Result<Arc<dyn Load>>;
 
     /// Removes staging that this run, or a run that has died, left behind.
     async fn close(&self, _claim: &Claim) {}
+}
+
+/// A change to a table that loses none of its values.
+#[derive(Debug, Clone)]
+pub enum Alteration {
+    Add(Column),
+    /// The column as it is to be.
+    Widen(Column),
+    AllowNull(String),
+    /// Gives an enum, which is one of the table's user types, all these labels.
+    Relabel(TableName, Vec<String>),
+}
+
+impl fmt::Display for Alteration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Add(column) => write!(f, "the column \"{}\" is added as {}", column.name, column.native.declared),
+            Self::Widen(column) => write!(f, "the column \"{}\" is widened to {}", column.name, column.native.declared),
+            Self::AllowNull(name) => write!(f, "the column \"{name}\" loses its NOT NULL"),
+            Self::Relabel(name, _) => write!(f, "the type \"{name}\" gets the source's new labels"),
+        }
+    }
 }
 
 /// How an engine spells what comes from another one.
@@ -47,6 +94,11 @@ pub trait Dialect {
 
     /// The default that gives the current time in the column.
     fn now(&self, column: &Column) -> Option<String>;
+
+    /// Whether a column could take the type of `wide` in place of that of `narrow` and keep every value.
+    fn holds(&self, wide: &Column, narrow: &Column) -> bool {
+        holds(wide.logical, narrow.logical)
+    }
 }
 
 /// What a column must share its space with, for an engine that limits the size of rows and keys.
@@ -62,9 +114,12 @@ pub trait Load: Send + Sync {
     /// A writer into the staging of one table. Several may work at once.
     async fn writer(self: Arc<Self>, table: usize) -> Result<Box<dyn Writer>>;
 
-    /// Checks the fence, then commits every table's rows and receipt as one. After an error, or if the call is
-    /// dropped, only the receipts can tell whether it committed.
-    async fn publish(&self, rows_read: &[u64]) -> Result<Vec<Published>>;
+    /// Checks the fence, then commits every table's rows and checkpoint as one. After an error, or if the call is
+    /// dropped, only the states can tell whether it committed. It can be repeated after `sift`.
+    async fn publish(&self, staged: &[Staged]) -> Result<Vec<Published>>;
+
+    /// Moves the staged rows that a table's constraints refuse into its bin, and returns how many each table lost.
+    async fn sift(&self, bins: &[Option<Arc<RejectBin>>]) -> Result<Vec<u64>>;
 
     /// Stops the load's statements and discards its staging.
     async fn abort(&self);
@@ -74,7 +129,8 @@ pub trait Load: Send + Sync {
 pub trait Writer: Send {
     async fn write(&mut self, batch: RecordBatch) -> Result<()>;
 
-    /// Ends the current bulk write. The next batch starts another.
+    /// Ends the current bulk write. The next batch starts another. Where the plan `rejects`, one that fails has
+    /// written nothing.
     async fn flush(&mut self) -> Result<()>;
 }
 
@@ -89,10 +145,19 @@ pub struct Claim {
     pub state_schema: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Receipt {
-    pub rows_read: u64,
-    pub rows_written: u64,
+/// One table of a load, when it is published.
+#[derive(Clone)]
+pub struct Staged {
+    pub rows: u64,
+    /// Absent for an auxiliary plan.
+    pub checkpoint: Option<Checkpoint>,
+}
+
+#[derive(Clone)]
+pub struct Checkpoint {
+    pub note: String,
+    /// Absent where the stored one stays.
+    pub ledger: Option<Arc<HashList>>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -111,12 +176,16 @@ pub struct TablePlan {
     /// In the order of the batches' columns. Empty where no rows are loaded.
     pub columns: Vec<LoadColumn>,
     pub wire: Option<WireFormat>,
-    /// Present for `merge` and `update`.
+    /// Present where rows are matched by key.
     pub key: Option<MergeKey>,
     /// Leaves alone the rows of inheriting tables, which the group loads by themselves.
     pub own_rows_only: bool,
     /// User types keep their own schemas rather than joining the table's.
     pub preserve_schemas: bool,
+    /// It fills columns or deletes rows for a later plan of the same table, and is applied before that one.
+    pub auxiliary: bool,
+    /// Bad rows are set aside, so its writers must show them at once.
+    pub rejects: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -128,6 +197,8 @@ pub enum Action {
     Truncate,
     Merge,
     Update,
+    /// Removes the rows that have the staged keys.
+    Delete,
     /// The table is there and gets no rows.
     Keep,
 }
@@ -162,6 +233,11 @@ impl TablePlan {
         self.table.name.to_string()
     }
 
+    /// A plan for the same table that matches rows by the key of the given columns.
+    pub fn auxiliary(&self, action: Action, columns: Vec<LoadColumn>, key: MergeKey) -> Self {
+        Self { action, columns, wire: None, key: Some(key), auxiliary: true, rejects: false, ..self.clone() }
+    }
+
     pub fn creates(&self) -> bool {
         matches!(self.action, Action::Create { .. })
     }
@@ -176,6 +252,10 @@ impl TablePlan {
 
     pub fn column_names(&self) -> impl Iterator<Item = &String> + Clone {
         self.columns.iter().map(|column| &column.target.name)
+    }
+
+    pub fn loads_all(&self, columns: &[String]) -> bool {
+        columns.iter().all(|name| self.column_names().any(|loaded| loaded == name))
     }
 
     /// The columns that a matched row gets from the load.

@@ -22,6 +22,8 @@ pub enum ErrorKind {
     Undefined,
     /// Another session was in the way; the same work may succeed later.
     Contention,
+    /// One row is at fault, and the same work might succeed without it.
+    Row,
     /// The work can't be done as asked.
     Refused,
     Canceled,
@@ -47,6 +49,10 @@ impl Error {
 
     pub fn in_column(column: &str, problem: impl std::fmt::Display) -> Self {
         Self::refused(format!("column \"{column}\": {problem}"))
+    }
+
+    pub fn bad_value(column: &str, problem: impl std::fmt::Display) -> Self {
+        Self { kind: ErrorKind::Row, ..Self::in_column(column, problem) }
     }
 
     pub fn context(self, place: impl std::fmt::Display) -> Self {

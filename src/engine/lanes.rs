@@ -2,17 +2,17 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use super::aside::RejectBin;
 use super::copy::Running;
 use super::destination::Load;
-use super::plan::Stream;
-use super::relay::Relay;
+use super::relay::{Moved, Relay};
+use super::sieve::Sieve;
 use super::source::{Origin, Partition, ReadRequest, Reader};
 use super::{Error, Result};
 
@@ -36,10 +36,21 @@ impl Lane {
     }
 }
 
+/// A read, and where its rows go.
+pub(super) struct Feed {
+    /// The place of its plan in the load.
+    pub table: usize,
+    pub into: String,
+    pub request: Arc<ReadRequest>,
+    pub in_order: bool,
+    /// Whether its rows show in the stream's counts.
+    pub counts: bool,
+    pub sieve: Option<Arc<dyn Sieve>>,
+    pub bin: Option<Arc<RejectBin>>,
+}
+
 struct Task {
-    table: usize,
-    into: String,
-    request: Arc<ReadRequest>,
+    feed: Arc<Feed>,
     partition: Partition,
     /// The source could not split it, and the order of its rows does not matter.
     may_spread: bool,
@@ -51,37 +62,37 @@ struct Work {
     requests: Vec<Arc<ReadRequest>>,
     queue: Mutex<VecDeque<Task>>,
     drained: CancellationToken,
-    rows_read: Vec<AtomicU64>,
+    moved: Mutex<Vec<(usize, Moved)>>,
 }
 
-/// Returns the rows read for each stream. The caller's lane does all the work if no other comes free.
-pub(super) async fn fill(running: &Arc<Running>, group: &[Stream], load: &Arc<dyn Load>) -> Result<Vec<u64>> {
+/// Returns what each partition moved, with its feed's table. `reader` has opened the `requests`. The caller's lane
+/// does all the work if no other comes free.
+pub(super) async fn fill(
+    running: &Arc<Running>,
+    load: &Arc<dyn Load>,
+    feeds: Vec<Feed>,
+    requests: Vec<Arc<ReadRequest>>,
+    mut reader: Box<dyn Reader>,
+) -> Result<Vec<(usize, Moved)>> {
     let copy = &running.copy;
     let mut tasks = Vec::new();
-    for (table, stream) in group.iter().enumerate() {
-        let Some(request) = &stream.read else { continue };
-        let in_order = stream.load.repeats_keys() || copy.destination.capabilities().single_writer;
-        let partitions = copy.source.partitions(request, if in_order { 1 } else { copy.lanes_per_table });
-        let may_spread = !in_order && partitions.len() == 1 && matches!(request.origin, Origin::Table(..));
-        let task =
-            |partition| Task { table, into: stream.info.into.clone(), request: request.clone(), partition, may_spread };
-        tasks.extend(partitions.into_iter().map(task));
+    for feed in feeds.into_iter().map(Arc::new) {
+        let in_order = feed.in_order || feed.request.ordered || copy.destination.capabilities().single_writer;
+        let partitions = copy.source.partitions(&feed.request, if in_order { 1 } else { copy.lanes_per_table });
+        let may_spread = !in_order && partitions.len() == 1 && matches!(feed.request.origin, Origin::Table(..));
+        tasks.extend(partitions.into_iter().map(|partition| Task { feed: feed.clone(), partition, may_spread }));
     }
-    if tasks.is_empty() {
-        return Ok(vec![0; group.len()]);
-    }
-    tasks.sort_by_key(|task| std::cmp::Reverse(task.request.bytes));
-    let helper_count = tasks.len().min(copy.concurrency) - 1;
+    tasks.sort_by_key(|task| std::cmp::Reverse(task.feed.request.bytes));
+    let helper_count = tasks.len().min(copy.concurrency).saturating_sub(1);
     let work = Arc::new(Work {
         running: running.clone(),
         load: load.clone(),
-        requests: group.iter().filter_map(|stream| stream.read.clone()).collect(),
+        requests,
         queue: Mutex::new(tasks.into()),
         drained: CancellationToken::new(),
-        rows_read: group.iter().map(|_| AtomicU64::new(0)).collect(),
+        moved: Mutex::default(),
     });
 
-    let mut reader = copy.source.open(&work.requests, None).await?;
     let mut helpers = JoinSet::new();
     if helper_count > 0
         && work.requests.iter().map(|request| request.bytes).sum::<u64>() >= PARALLEL_BYTES
@@ -98,7 +109,7 @@ pub(super) async fn fill(running: &Arc<Running>, group: &[Stream], load: &Arc<dy
         Ok(())
     };
     tokio::try_join!(work.drain(reader), helped)?;
-    Ok(work.rows_read.iter().map(|rows| rows.load(Ordering::Relaxed)).collect())
+    Ok(std::mem::take(&mut *work.moved.lock()))
 }
 
 impl Work {
@@ -121,13 +132,13 @@ impl Work {
     async fn drain(&self, mut reader: Box<dyn Reader>) -> Result<()> {
         while let Some(task) = self.next_task() {
             let moved = async {
-                let mut relay =
-                    Relay::start(&self.running, &self.load, task.table, &task.into, task.may_spread).await?;
-                reader.read(&task.request, task.partition, &mut relay).await?;
-                self.rows_read[task.table].fetch_add(relay.finish().await?, Ordering::Relaxed);
+                let mut relay = Relay::start(&self.running, &self.load, &task.feed, task.may_spread).await?;
+                reader.read(&task.feed.request, task.partition, &mut relay).await?;
+                let moved = relay.finish().await?;
+                self.moved.lock().push((task.feed.table, moved));
                 Ok::<_, Error>(())
             };
-            moved.await.map_err(|error| error.context(&task.request.label))?;
+            moved.await.map_err(|error| error.context(&task.feed.request.label))?;
         }
         reader.finish().await;
         Ok(())

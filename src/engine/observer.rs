@@ -1,4 +1,5 @@
-use super::destination::Receipt;
+use super::checkpoint::Receipt;
+use crate::model::verify::Comparison;
 
 /// Hears how the streams fare. Each is known by its destination table.
 pub trait Observer: Send + Sync {
@@ -6,6 +7,8 @@ pub trait Observer: Send + Sync {
     fn started(&self, into: &str);
     /// Adds to the stream's live counts.
     fn moved(&self, into: &str, rows_read: u64, rows_staged: u64);
+    fn rejected(&self, into: &str, rows: u64);
+    fn compared(&self, into: &str, comparison: Comparison);
     fn ended(&self, into: &str, outcome: Outcome);
     fn warn(&self, into: Option<&str>, message: &str);
 }
@@ -22,6 +25,8 @@ pub enum Outcome {
     Published(Receipt),
     /// An earlier worker of the same run published it.
     Recovered(Receipt),
+    /// It was compared, and nothing differs.
+    Equal,
     Failed(String),
     Canceled,
 }

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
 use async_trait::async_trait;
 
 use super::Result;
 use super::catalog::Catalog;
-use super::value::Cast;
+use super::cursor::{CursorRange, Position, Timing, Writers};
+use super::value::{Cast, Cell, Rows, each_row};
 use crate::model::table::{Column, Table, TableKind};
 use crate::model::table_name::TableName;
+use crate::model::types::LogicalType;
 
 #[async_trait]
 pub trait Source: Catalog {
@@ -20,7 +21,7 @@ pub trait Source: Catalog {
     async fn check(&self, request: &ReadRequest) -> Result<Option<u64>>;
 
     /// The form in which rows of these columns can go undecoded to a server of the same engine.
-    fn wire_format(&self, _columns: &[ReadColumn]) -> Option<WireFormat> {
+    fn wire(&self, _columns: &[ReadColumn]) -> Option<Wire> {
         None
     }
 
@@ -31,6 +32,18 @@ pub trait Source: Catalog {
 
     /// Opens one snapshot of all the requests, or joins the snapshot of a reader that is still open.
     async fn open(&self, requests: &[Arc<ReadRequest>], join: Option<&str>) -> Result<Box<dyn Reader>>;
+
+    async fn timing(&self) -> Result<Timing>;
+
+    /// The highest cursor among the committed rows of the request, which has a range.
+    async fn highest(&self, request: &ReadRequest) -> Result<Option<Position>>;
+
+    async fn writers(&self) -> Result<Writers>;
+
+    /// A reader that also sees rows that are not committed, where the engine has one.
+    async fn open_uncommitted(&self) -> Result<Option<Box<dyn Reader>>> {
+        Ok(None)
+    }
 
     /// Returns once the queries of every dropped reader have been stopped on the server.
     async fn close(&self) {}
@@ -51,9 +64,38 @@ pub trait Reader: Send {
 
 #[async_trait]
 pub trait Sink: Send {
-    async fn push(&mut self, batch: RecordBatch) -> Result<()>;
+    async fn push(&mut self, rows: Rows) -> Result<()>;
 
-    fn warn(&mut self, message: &str);
+    fn warn(&mut self, _message: &str) {}
+}
+
+/// Reads a request to look at its rows rather than to move them.
+pub(super) async fn visit(
+    reader: &mut dyn Reader,
+    request: &Arc<ReadRequest>,
+    each: impl FnMut(&[Cell<'_>]) -> Result<()> + Send,
+) -> Result<()> {
+    struct Visitor<'a, F>(&'a ReadRequest, F);
+
+    #[async_trait]
+    impl<F: FnMut(&[Cell<'_>]) -> Result<()> + Send> Sink for Visitor<'_, F> {
+        async fn push(&mut self, rows: Rows) -> Result<()> {
+            rows.batch.map_or(Ok(()), |batch| each_row(&batch, self.0, &mut self.1))
+        }
+    }
+    reader.read(request, Partition::WHOLE, &mut Visitor(request, each)).await
+}
+
+/// Like `visit`, in a snapshot of its own.
+pub(super) async fn visit_alone(
+    source: &dyn Source,
+    request: &Arc<ReadRequest>,
+    each: impl FnMut(&[Cell<'_>]) -> Result<()> + Send,
+) -> Result<()> {
+    let mut reader = source.open(std::slice::from_ref(request), None).await?;
+    visit(reader.as_mut(), request, each).await?;
+    reader.finish().await;
+    Ok(())
 }
 
 #[derive(Debug, Clone)]
@@ -71,9 +113,15 @@ pub struct ReadRequest {
     pub own_rows_only: bool,
     /// A condition in the source's SQL.
     pub filter: Option<String>,
+    pub range: Option<CursorRange>,
+    /// Has the rows come in the order of the range's cursor.
+    pub ordered: bool,
+    pub limit: Option<u64>,
     pub columns: Vec<ReadColumn>,
+    /// Hands on the rows whose values don't fit, rather than failing.
+    pub rejects: bool,
     /// Where set, a batch is one binary column with a whole row in each value.
-    pub wire: Option<WireFormat>,
+    pub wire: Option<Wire>,
     /// False where the login may read only some of the table's columns.
     pub whole_table_access: bool,
     /// The table's size on disk.
@@ -82,10 +130,62 @@ pub struct ReadRequest {
     pub zero_dates_as_null: bool,
 }
 
+impl ReadRequest {
+    /// For all rows of a table or view, and no columns yet.
+    pub fn of(table: &Table, label: String) -> Self {
+        Self {
+            label,
+            origin: Origin::Table(table.name.clone(), table.kind),
+            own_rows_only: false,
+            filter: None,
+            range: None,
+            ordered: false,
+            limit: None,
+            columns: Vec::new(),
+            rejects: false,
+            wire: None,
+            whole_table_access: table.access.select,
+            bytes: table.bytes,
+            batch_rows: usize::MAX,
+            zero_dates_as_null: false,
+        }
+    }
+
+    /// The same origin and filter, for these columns of every row, decoded.
+    pub fn looking_at(&self, columns: Vec<ReadColumn>) -> Self {
+        Self { range: None, ordered: false, limit: None, columns, rejects: false, wire: None, ..self.clone() }
+    }
+
+    /// Whether the server may find its rows without reading them all.
+    pub fn is_selective(&self) -> bool {
+        let is_bounded = |range: &CursorRange| range.from.is_some() || range.through.is_some();
+        self.filter.is_some() || self.limit.is_some() || self.range.as_ref().is_some_and(is_bounded)
+    }
+
+    pub fn column_names(&self) -> impl Iterator<Item = &String> {
+        self.columns.iter().map(|column| &column.source.name)
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct ReadColumn {
     pub source: Column,
     pub cast: Cast,
+}
+
+impl ReadColumn {
+    /// Takes the values as the engine has them.
+    pub fn as_stored(column: &Column, dynamic_types: bool) -> Self {
+        let own = if dynamic_types { LogicalType::Any } else { column.logical };
+        Self { source: column.clone(), cast: Cast { from: own, to: own, checked: false, nullable: true } }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Wire {
+    pub format: WireFormat,
+    /// Finds the values in a row. Those that can be cursors become their positions, and the others stay bytes.
+    pub split: for<'a> fn(&'a [u8], &[ReadColumn], &mut Vec<Cell<'a>>),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

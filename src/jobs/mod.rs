@@ -1,6 +1,8 @@
 //! One module for each job type. A job resolves its names, checks capabilities and assembles the engine's parts.
 
 mod replicate;
+mod session;
+mod verify;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,12 +11,15 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use crate::connectors::{Connectors, Endpoint};
+use crate::engine::aside::Shelf;
 use crate::engine::budget::Budget;
 use crate::engine::observer::Observer;
+use crate::engine::plan::Purpose;
 use crate::engine::{self, Error};
 use crate::model::connection_test::Usage;
 use crate::model::definition::{Definition, Job};
 use crate::model::fault::Fault;
+use crate::model::sync_record::StepSync;
 use crate::store::{self, Db, Lease, StoredConnection};
 
 /// What all jobs of the process share.
@@ -44,7 +49,9 @@ pub struct StepContext {
     pub lease: Lease,
     /// An earlier worker may have done part of this step.
     pub resumed: bool,
+    pub sync: StepSync,
     pub observer: Arc<dyn Observer>,
+    pub shelf: Arc<dyn Shelf>,
     pub cancel: CancellationToken,
 }
 
@@ -74,12 +81,17 @@ pub fn endpoint(StoredConnection { connection, secrets }: StoredConnection) -> E
 pub fn check(definition: &Definition, endpoints: &Endpoints) -> Vec<Fault> {
     let mut faults = definition.faults();
     for (index, step) in definition.steps.iter().enumerate() {
-        let found = match &step.job {
-            Job::Replicate(job) => replicate::check(job, endpoints),
-        };
+        let found = check_job(&step.job, endpoints);
         faults.extend(found.into_iter().map(|fault| fault.under(&format!("/steps/{index}"))));
     }
     faults
+}
+
+fn check_job(job: &Job, endpoints: &Endpoints) -> Vec<Fault> {
+    match job {
+        Job::Replicate(job) => replicate::check(job, endpoints, Purpose::Copy),
+        Job::Verify(job) => verify::check(job, endpoints),
+    }
 }
 
 #[derive(Default)]
@@ -93,14 +105,15 @@ pub async fn check_live(definition: &Definition, endpoints: &Endpoints, connecto
     let mut all = Findings::default();
     let mut written = Vec::new();
     for (index, step) in definition.steps.iter().enumerate() {
-        let found = match &step.job {
-            Job::Replicate(job) if !job.faults().is_empty() || !replicate::check(job, endpoints).is_empty() => continue,
-            Job::Replicate(job) => {
-                let found = replicate::check_live(job, endpoints, connectors, written.contains(&&job.source)).await;
-                written.push(&job.destination);
-                found
-            }
+        let (job, purpose) = match &step.job {
+            Job::Replicate(job) => (job.clone(), Purpose::Copy),
+            Job::Verify(job) => (job.as_copy(), verify::purpose(job)),
         };
+        if !job.faults().is_empty() || !check_job(&step.job, endpoints).is_empty() {
+            continue;
+        }
+        let found = replicate::check_live((&job, purpose), endpoints, connectors, written.contains(&job.source)).await;
+        written.extend((purpose != Purpose::Verify).then_some(job.destination));
         let placed = |fault: Fault| fault.under(&format!("/steps/{index}"));
         all.faults.extend(found.faults.into_iter().map(placed));
         all.warnings.extend(found.warnings.into_iter().map(placed));
@@ -111,6 +124,7 @@ pub async fn check_live(definition: &Definition, endpoints: &Endpoints, connecto
 /// Faults of single streams go to the observer. An error means that the step failed as a whole.
 pub async fn run(job: Job, context: StepContext) -> engine::Result<()> {
     match job {
-        Job::Replicate(job) => replicate::run(&job, &context).await,
+        Job::Replicate(job) => replicate::run(&job, context).await,
+        Job::Verify(job) => verify::run(&job, context).await,
     }
 }

@@ -211,3 +211,19 @@ pub struct AuditFilter {
     #[serde(default)]
     pub actor_id: Vec<Uuid>,
 }
+
+#[derive(Debug, Deserialize, ToSchema)]
+pub struct NewTicket {
+    /// The one path that it opens, without a query.
+    #[schema(max_length = 2048, pattern = "^/v1/[^?]+/download$", example = "/v1/runs/0190…/rejects/download")]
+    pub path: String,
+}
+
+/// Lets a browser follow a link as the caller, since a link carries no bearer header.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Ticket {
+    /// Send it as the query parameter `ticket`.
+    pub ticket: String,
+    /// In seconds.
+    pub expires_in: u32,
+}

@@ -9,6 +9,7 @@ use uuid::Uuid;
 use super::connection_test::Usage;
 use super::fault::Fault;
 use super::replicate::Replicate;
+use super::verify::Verify;
 use super::word_enum;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -40,22 +41,27 @@ pub struct Step {
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Job {
     Replicate(Replicate),
+    Verify(Verify),
 }
 
 word_enum! {
-    pub enum JobType { Replicate }
+    pub enum JobType { Replicate, Verify }
 }
 
 impl Job {
     pub fn kind(&self) -> JobType {
         match self {
             Self::Replicate(_) => JobType::Replicate,
+            Self::Verify(_) => JobType::Verify,
         }
     }
 
     pub fn connections(&self) -> Vec<(Usage, &str)> {
         match self {
-            Self::Replicate(job) => vec![(Usage::Source, &job.source), (Usage::Destination, &job.destination)],
+            Self::Replicate(Replicate { source, destination, .. })
+            | Self::Verify(Verify { source, destination, .. }) => {
+                vec![(Usage::Source, source), (Usage::Destination, destination)]
+            }
         }
     }
 }
@@ -74,6 +80,7 @@ impl Definition {
         for (index, step) in self.steps.iter().enumerate() {
             let mut found = match &step.job {
                 Job::Replicate(job) => job.faults(),
+                Job::Verify(job) => job.as_copy().faults(),
             };
             if !names.insert(&step.name) {
                 found.push(Fault::new("/name", format!("an earlier step is named \"{}\" too", step.name)));
@@ -86,12 +93,21 @@ impl Definition {
         faults
     }
 
-    /// Gives each step without an id the id that its name had in `previous`, or a new one.
+    /// Gives each step without an id the id that its name had in `previous`, or a new one. A step that was only
+    /// renamed keeps its id too, since a new one would lose its sync state.
     pub fn assign_ids(&mut self, previous: &Self) {
-        let taken: HashSet<_> = self.steps.iter().filter_map(|step| step.id).collect();
-        for step in self.steps.iter_mut().filter(|step| step.id.is_none()) {
-            let inherited = previous.steps.iter().find(|old| old.name == step.name).and_then(|old| old.id);
-            step.id = Some(inherited.filter(|id| !taken.contains(id)).unwrap_or_else(Uuid::now_v7));
+        let same_name = |old: &Step, new: &Step| old.name == new.name;
+        let same_job = |old: &Step, new: &Step| old.job == new.job;
+        let same_ends =
+            |old: &Step, new: &Step| old.job.kind() == new.job.kind() && old.job.connections() == new.job.connections();
+        let mut taken: HashSet<_> = self.steps.iter().map(|step| step.id).collect();
+        for is_alike in [same_name, same_job, same_ends] {
+            for step in self.steps.iter_mut().filter(|step| step.id.is_none()) {
+                let heir_of = previous.steps.iter().find(|old| !taken.contains(&old.id) && is_alike(old, step));
+                step.id = heir_of.and_then(|old| old.id);
+                taken.insert(step.id);
+            }
         }
+        self.steps.iter_mut().for_each(|step| step.id = step.id.or_else(|| Some(Uuid::now_v7())));
     }
 }

@@ -64,6 +64,11 @@ pub struct ListQuery<K> {
 }
 
 impl<K: SortKey> ListQuery<K> {
+    /// For going through a whole list.
+    pub fn page_after(cursor: Option<String>, limit: u32) -> Self {
+        Self { limit: Some(limit), sort: None, cursor, search: None, total: false }
+    }
+
     pub fn limit(&self) -> usize {
         self.limit.unwrap_or(DEFAULT_LIMIT) as usize
     }

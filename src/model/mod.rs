@@ -1,6 +1,7 @@
 //! Definition types, table schemas and their validation. Nothing here does I/O.
 
 pub mod account;
+pub mod aside;
 pub mod connection;
 pub mod connection_test;
 pub mod database_url;
@@ -8,14 +9,21 @@ pub mod definition;
 pub mod fault;
 pub mod list;
 pub mod name;
+pub mod pattern;
 pub mod pipeline;
 pub mod replicate;
 pub mod run;
 pub mod salvage;
+pub mod stream_options;
+pub mod sync_guard;
+pub mod sync_record;
+pub mod sync_state;
 pub mod table;
 pub mod table_name;
 pub mod table_view;
 pub mod types;
+pub mod verify;
+pub mod version_diff;
 
 use chrono::SubsecRound;
 

@@ -9,6 +9,7 @@ use super::account::{Actor, Role};
 use super::definition::Definition;
 use super::list::{Sort, SortKey};
 use super::run::RunSummary;
+use super::sync_state::SyncDecision;
 use super::word_enum;
 
 word_enum! {
@@ -17,7 +18,7 @@ word_enum! {
 }
 
 word_enum! {
-    pub enum PipelineAction { View, Run, Cancel, Pause, Publish, Edit, Delete }
+    pub enum PipelineAction { View, Run, Cancel, Pause, Publish, Edit, Reset, Delete }
 }
 
 impl PipelineAction {
@@ -25,7 +26,7 @@ impl PipelineAction {
         let needed = |action: &Self| match action {
             Self::View => Role::Viewer,
             Self::Run | Self::Cancel | Self::Pause => Role::Operator,
-            Self::Publish | Self::Edit | Self::Delete => Role::Integrator,
+            Self::Publish | Self::Edit | Self::Reset | Self::Delete => Role::Integrator,
         };
         <Self as strum::VariantArray>::VARIANTS.iter().copied().filter(|action| needed(action) <= role).collect()
     }
@@ -98,6 +99,22 @@ pub struct ValidationRequest {
     /// Also plans the copies against the connections, without writing to them.
     #[serde(default)]
     pub live: bool,
+}
+
+#[derive(Debug, Deserialize, ToSchema)]
+pub struct VersionValidationRequest {
+    /// Also plans the copies against the connections, without writing to them.
+    #[serde(default)]
+    pub live: bool,
+}
+
+/// A definition, and what is to become of the sync state that it affects.
+#[derive(Debug, Deserialize, ToSchema)]
+pub struct DefinitionChange {
+    #[serde(flatten)]
+    pub definition: Definition,
+    #[serde(flatten)]
+    pub decision: SyncDecision,
 }
 
 #[derive(Debug, Serialize, ToSchema)]

@@ -6,25 +6,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::fault::Fault;
+use super::pattern::is_pattern;
+use super::stream_options::{StreamOptions, StreamSettings, WriteMode};
 use super::word_enum;
-
-word_enum! {
-    /// `append` adds the rows. `merge` updates by key and inserts the rest. `update` changes only the keys that
-    /// are there. `truncate` replaces the rows, and the table keeps its views, grants and indexes. `drop`
-    /// recreates the table.
-    pub enum WriteMode { Append, Merge, Update, Truncate, Drop }
-}
-
-impl WriteMode {
-    pub fn is_keyed(self) -> bool {
-        matches!(self, Self::Merge | Self::Update)
-    }
-}
-
-word_enum! {
-    /// `full` reads every row on each run.
-    pub enum ReadMode { Full }
-}
 
 word_enum! {
     /// What a created table gets. `data_only`: the rows, the primary key, NOT NULL and the closest exact types.
@@ -55,8 +39,8 @@ pub struct Replicate {
     #[schema(max_items = 10000)]
     pub exclude: Vec<String>,
     pub write_mode: WriteMode,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub mode: Option<ReadMode>,
+    #[serde(flatten)]
+    pub options: StreamOptions,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub content: Option<Content>,
     /// The destination schema for the tables. By default, the connection's own.
@@ -70,10 +54,6 @@ pub struct Replicate {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(min_length = 1)]
     pub state_schema: Option<String>,
-    /// With `merge` and `update`, a column by which an older row never replaces a newer one.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(min_length = 1)]
-    pub newer_by: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub zero_dates: Option<ZeroDates>,
     /// Whether tables with no foreign-key tie to a failed one still finish. The run fails either way.
@@ -102,8 +82,9 @@ pub enum TableEntry {
     Options(Box<TableOptions>),
 }
 
+/// Which rows are read, and which table they belong in.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct TableOptions {
+pub struct TableChoice {
     /// A table, a view or a pattern. Give this or `query`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(example = "orders")]
@@ -115,7 +96,7 @@ pub struct TableOptions {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(min_length = 1)]
     pub into: Option<String>,
-    /// The columns to copy. By default, all.
+    /// The columns to take. By default, all.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(min_items = 1)]
     pub columns: Option<Vec<String>>,
@@ -126,29 +107,34 @@ pub struct TableOptions {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(min_items = 1)]
     pub key: Option<Vec<String>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub mode: Option<ReadMode>,
-    /// Overrides the step's.
+}
+
+/// Options that the step has too override the step's.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct TableOptions {
+    #[serde(flatten)]
+    pub choice: TableChoice,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub write_mode: Option<WriteMode>,
-    /// Overrides the step's.
+    /// The most rows that one run delivers. An incremental stream takes the lowest cursors first, and goes on from
+    /// there in its next run.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(min_length = 1)]
-    pub newer_by: Option<String>,
+    #[schema(minimum = 1, maximum = 1000000000)]
+    pub limit: Option<u32>,
+    #[serde(flatten)]
+    pub options: StreamOptions,
 }
 
 impl TableEntry {
     pub fn options(&self) -> TableOptions {
         match self {
-            Self::Name(name) => TableOptions { name: Some(name.clone()), ..TableOptions::default() },
+            Self::Name(name) => {
+                let choice = TableChoice { name: Some(name.clone()), ..TableChoice::default() };
+                TableOptions { choice, ..TableOptions::default() }
+            }
             Self::Options(options) => (**options).clone(),
         }
     }
-}
-
-/// A `*` inside double quotes is part of a name.
-pub fn is_pattern(name: &str) -> bool {
-    name.split('"').step_by(2).any(|outside| outside.contains('*'))
 }
 
 impl Replicate {
@@ -167,42 +153,81 @@ impl Replicate {
             faults.push(Fault::new("/schema", "give `schema` or `preserve_schemas`, not both"));
         }
         let tables: Vec<_> = self.tables.iter().map(TableEntry::options).collect();
-        if self.newer_by.is_some() && !tables.iter().any(|table| self.write_mode_of(table).is_keyed()) {
-            faults.push(Fault::new("/newer_by", NEWER_BY_NEEDS_KEY));
-        }
-        if !self.exclude.is_empty() && !tables.iter().any(|table| table.name.as_deref().is_some_and(is_pattern)) {
+        let streams: Vec<_> = tables.iter().map(|table| self.settings_of(table)).collect();
+        faults.extend(self.options.faults(&streams));
+        if !self.exclude.is_empty() && !tables.iter().any(|table| table.choice.is_pattern()) {
             faults.push(Fault::new("/exclude", "`exclude` applies to patterns, and `tables` has none"));
         }
         let mut targets = HashSet::new();
-        for (index, table) in tables.iter().enumerate() {
+        for (index, (table, stream)) in tables.iter().zip(&streams).enumerate() {
             let pointer = format!("/tables/{index}");
-            faults.extend(self.table_faults(table).into_iter().map(|fault| fault.under(&pointer)));
-            if let Some(target) = table.into.as_ref().or(table.name.as_ref()).filter(|name| !targets.insert(*name)) {
+            faults.extend(self.table_faults(table, stream).into_iter().map(|fault| fault.under(&pointer)));
+            if let Some(target) = table.choice.target().filter(|name| !targets.insert(*name)) {
                 faults.push(Fault::new(pointer, format!("an earlier entry loads \"{target}\" too")));
             }
         }
         faults
     }
 
-    pub fn write_mode_of(&self, table: &TableOptions) -> WriteMode {
-        table.write_mode.unwrap_or(self.write_mode)
+    pub fn settings_of(&self, table: &TableOptions) -> StreamSettings {
+        table.options.settings(&self.options, table.write_mode.unwrap_or(self.write_mode))
     }
 
-    fn table_faults(&self, table: &TableOptions) -> Vec<Fault> {
+    fn table_faults(&self, table: &TableOptions, stream: &StreamSettings) -> Vec<Fault> {
+        let mut faults = table.choice.faults();
+        faults.extend(table.options.faults(std::slice::from_ref(stream)));
+        let reads_with_options = stream.incremental.is_some()
+            || stream.deletes.is_some()
+            || stream.max_rejects.is_some()
+            || table.limit.is_some();
+        if self.content() == Content::SchemaOnly && reads_with_options {
+            let problem =
+                "`schema_only` reads no rows, so it takes no cursor, limit, `detect_deletes` or `on_row_error`";
+            faults.push(Fault::new("", problem));
+        }
+        let Some(incremental) = &stream.incremental else { return faults };
+        if !stream.write_mode.keeps_rows() {
+            let problem = format!(
+                "`{}` would replace the table with only the new rows; `incremental` needs `append`, `merge` or `update`",
+                stream.write_mode
+            );
+            faults.push(Fault::new("/mode", problem));
+        }
+        let is_cursor = |name: &String| name.to_lowercase() == incremental.cursor.to_lowercase();
+        if incremental.cursor.is_empty() {
+            faults.push(Fault::new("/cursor", "`mode: incremental` needs a `cursor`"));
+        } else if table.choice.columns.as_ref().is_some_and(|columns| !columns.iter().any(is_cursor)) {
+            faults.push(Fault::new("/cursor", format!("the cursor \"{}\" is not in `columns`", incremental.cursor)));
+        }
+        faults
+    }
+}
+
+impl TableChoice {
+    pub fn is_pattern(&self) -> bool {
+        self.name.as_deref().is_some_and(is_pattern)
+    }
+
+    /// The destination table as it is written here.
+    pub fn target(&self) -> Option<&str> {
+        self.into.as_deref().or(self.name.as_deref())
+    }
+
+    fn faults(&self) -> Vec<Fault> {
         let mut faults = Vec::new();
-        match (&table.name, &table.query) {
+        match (&self.name, &self.query) {
             (Some(_), Some(_)) => faults.push(Fault::new("", "give `name` or `query`, not both")),
             (None, None) => faults.push(Fault::new("", "give `name` or `query`")),
-            (None, Some(_)) if table.into.is_none() => {
+            (None, Some(_)) if self.into.is_none() => {
                 faults.push(Fault::new("/into", "a query needs `into`, the table to load"));
             }
             (Some(name), None) if name.is_empty() => faults.push(Fault::new("", "the table's name is empty")),
-            (Some(name), None) if is_pattern(name) && table.into.is_some() => {
+            (Some(name), None) if is_pattern(name) && self.into.is_some() => {
                 faults.push(Fault::new("/into", "a pattern matches many tables, so it takes no `into`"));
             }
             _ => {}
         }
-        for (pointer, sql) in [("/query", &table.query), ("/where", &table.filter)] {
+        for (pointer, sql) in [("/query", &self.query), ("/where", &self.filter)] {
             match sql {
                 Some(sql) if sql.trim().is_empty() => faults.push(Fault::new(pointer, "the SQL is empty")),
                 Some(sql) if sql.contains("{pipeline:") => {
@@ -211,22 +236,17 @@ impl Replicate {
                 _ => {}
             }
         }
-        for (field, names) in [("columns", &table.columns), ("key", &table.key)] {
+        for (field, names) in [("columns", &self.columns), ("key", &self.key)] {
             let mut seen = HashSet::new();
             for (index, name) in names.iter().flatten().enumerate().filter(|(_, name)| !seen.insert(*name)) {
                 faults.push(Fault::new(format!("/{field}/{index}"), format!("\"{name}\" is listed twice")));
             }
         }
-        if let Some(columns) = &table.columns {
-            for (index, name) in table.key.iter().flatten().enumerate().filter(|(_, name)| !columns.contains(name)) {
+        if let Some(columns) = &self.columns {
+            for (index, name) in self.key.iter().flatten().enumerate().filter(|(_, name)| !columns.contains(name)) {
                 faults.push(Fault::new(format!("/key/{index}"), format!("the key \"{name}\" is not in `columns`")));
             }
-        }
-        if table.newer_by.is_some() && !self.write_mode_of(table).is_keyed() {
-            faults.push(Fault::new("/newer_by", NEWER_BY_NEEDS_KEY));
         }
         faults
     }
 }
-
-const NEWER_BY_NEEDS_KEY: &str = "`newer_by` needs the write mode `merge` or `update`";

@@ -6,8 +6,9 @@ use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
 use super::account::Actor;
-use super::definition::JobType;
+use super::definition::{Definition, JobType};
 use super::list::{Sort, SortKey};
+use super::verify::Comparison;
 use super::word_enum;
 
 word_enum! {
@@ -44,7 +45,10 @@ pub struct Counts {
     pub rows_read: u64,
     /// While a stream runs, the rows staged; afterwards, the rows published.
     pub rows_written: u64,
+    /// Rows that were read and set aside.
     pub rows_rejected: u64,
+    /// Keys that were removed from the destination, or marked as deleted there.
+    pub rows_deleted: u64,
     /// How many rows there are to read: an estimate until they have been read. Null where there is none.
     #[schema(required)]
     pub rows_estimated: Option<u64>,
@@ -56,6 +60,7 @@ impl Counts {
             rows_read: sum.rows_read + part.rows_read,
             rows_written: sum.rows_written + part.rows_written,
             rows_rejected: sum.rows_rejected + part.rows_rejected,
+            rows_deleted: sum.rows_deleted + part.rows_deleted,
             rows_estimated: Some(sum.rows_estimated.unwrap_or(0).saturating_add(part.expected_rows())),
         })
     }
@@ -103,6 +108,8 @@ pub struct Run {
     #[serde(flatten)]
     pub summary: RunSummary,
     pub steps: Vec<StepRun>,
+    /// What it runs, as that was when it was queued.
+    pub definition: Definition,
 }
 
 /// Where a step or a stream stands.
@@ -156,6 +163,9 @@ pub struct StreamRun {
     pub progress: Progress,
     #[serde(flatten)]
     pub counts: Counts,
+    /// What a `verify` step found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub comparison: Option<Comparison>,
 }
 
 word_enum! {

@@ -25,6 +25,13 @@ impl TableName {
         }
     }
 
+    /// Whether the two can be spellings of one table: in any case, and with the schema left out of either.
+    pub fn may_be(&self, other: &Self) -> bool {
+        let same = |one: &str, other: &str| one.to_lowercase() == other.to_lowercase();
+        let schemas = self.schema.as_ref().zip(other.schema.as_ref());
+        same(&self.name, &other.name) && schemas.is_none_or(|(one, other)| same(one, other))
+    }
+
     /// Whether Acequia keeps this table for itself.
     pub fn is_internal(&self) -> bool {
         self.name.starts_with("_acequia_")

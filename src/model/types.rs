@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum LogicalType {
     Bool,
     Integer {
@@ -41,10 +44,22 @@ pub enum LogicalType {
     Any,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Digits {
     pub precision: i32,
     pub scale: i32,
+}
+
+impl Digits {
+    /// The fewest digits that hold the numbers of both.
+    pub fn with(self, other: Self) -> Self {
+        let scale = self.scale.max(other.scale);
+        Self { precision: (self.precision - self.scale).max(other.precision - other.scale) + scale, scale }
+    }
+
+    pub fn holds(self, other: Self) -> bool {
+        self.with(other) == self
+    }
 }
 
 impl LogicalType {
@@ -55,6 +70,15 @@ impl LogicalType {
 
     pub fn has_date(self) -> bool {
         matches!(self, Self::Date | Self::Timestamp { .. } | Self::Instant { .. })
+    }
+
+    /// Of an exact number that has a limit.
+    pub fn digits(self) -> Option<Digits> {
+        match self {
+            Self::Integer { max, .. } => Some(Digits { precision: max.max(1).ilog10() as i32 + 1, scale: 0 }),
+            Self::Decimal(digits) => digits,
+            _ => None,
+        }
     }
 
     pub fn is_string(self) -> bool {

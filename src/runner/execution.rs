@@ -6,11 +6,14 @@ use std::time::{Duration, Instant};
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
+use uuid::Uuid;
 
+use super::shelf::StepShelf;
 use super::tracker::Tracker;
 use crate::engine::{self, Error};
 use crate::jobs::{self, Endpoints, StepContext, Workshop};
 use crate::model::run::{LogLevel, RunStatus, WorkStatus};
+use crate::model::sync_record::StepSync;
 use crate::store::{self, ClaimedRun, Ending, LEASE, Lease, Store};
 
 const SAVE_INTERVAL: Duration = Duration::from_millis(250);
@@ -90,13 +93,19 @@ impl Execution<'_> {
             }
             let observer = Arc::new(self.tracker.start_step(place));
             let job = async {
+                let (id, resumed) = (step.id.unwrap_or_default(), std::mem::take(&mut resumed));
+                let (endpoints, sync) = self.resolve(run, id).await?;
+                let shelf =
+                    StepShelf { store: self.store.clone(), lease: self.lease, step: step.name.clone(), resumed };
                 let context = StepContext {
                     workshop: self.workshop.clone(),
-                    endpoints: Arc::new(self.endpoints(run).await?),
+                    endpoints: Arc::new(endpoints),
                     pipeline: run.pipeline,
-                    step: step.id.unwrap_or_default(),
+                    step: id,
                     lease: self.lease,
-                    resumed: std::mem::take(&mut resumed),
+                    resumed,
+                    sync,
+                    shelf: Arc::new(shelf),
                     observer,
                     cancel: self.control.token.clone(),
                 };
@@ -113,9 +122,15 @@ impl Execution<'_> {
         }
     }
 
-    async fn endpoints(&self, run: &ClaimedRun) -> engine::Result<Endpoints> {
-        let resolve = async { Endpoints::resolve(&mut self.store.read().await?, run.workspace, &run.definition).await };
-        resolve.await.map_err(|error| Error::refused(format!("the connections can't be read: {error}")))
+    async fn resolve(&self, run: &ClaimedRun, step: Uuid) -> engine::Result<(Endpoints, StepSync)> {
+        let resolve = async {
+            let mut db = self.store.read().await?;
+            let endpoints = Endpoints::resolve(&mut db, run.workspace, &run.definition).await?;
+            Ok::<_, store::Error>((endpoints, db.step_sync(run.pipeline, step).await?))
+        };
+        resolve
+            .await
+            .map_err(|error| Error::refused(format!("the connections or the sync state can't be read: {error}")))
     }
 
     fn ending(&self) -> Ending {

@@ -1,6 +1,7 @@
 //! Claims queued runs and carries them out.
 
 mod execution;
+mod shelf;
 mod tracker;
 
 use std::collections::HashMap;

@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::engine::destination::Receipt;
+use crate::engine::checkpoint::Receipt;
 use crate::engine::observer::{Observer, Outcome, StreamInfo};
 use crate::engine::{self, ErrorKind};
 use crate::model::now;
 use crate::model::run::{Counts, LogLevel, LogLine, Progress, StepRun, StreamRun, WorkStatus};
+use crate::model::sync_record::SyncRecord;
+use crate::model::verify::Comparison;
 use crate::store::Changes;
 
 #[derive(Clone)]
@@ -28,6 +30,8 @@ struct State {
     /// When each step (without a stream's place) or stream last changed, until that is saved.
     changed: HashMap<(usize, Option<usize>), u64>,
     clock: u64,
+    /// With the place of the step, and the clock at which each came.
+    unsaved_records: Vec<(usize, u64, SyncRecord)>,
     unsaved_logs: Vec<LogLine>,
     log_lines: u64,
 }
@@ -58,6 +62,7 @@ impl State {
                 into: into.to_owned(),
                 progress: Progress::QUEUED,
                 counts: Counts::default(),
+                comparison: None,
             });
             streams.len() - 1
         });
@@ -73,7 +78,8 @@ impl State {
     fn rewind(&mut self, step: usize) {
         for place in self.streams_where(step, |status| status != WorkStatus::Succeeded) {
             let stream = self.stream_at(step, place);
-            (stream.progress, stream.counts.rows_read, stream.counts.rows_written) = (Progress::QUEUED, 0, 0);
+            (stream.progress, stream.comparison) = (Progress::QUEUED, None);
+            stream.counts = Counts { rows_estimated: stream.counts.rows_estimated, ..Counts::default() };
         }
     }
 
@@ -93,6 +99,7 @@ impl Tracker {
             places,
             changed: HashMap::new(),
             clock: 0,
+            unsaved_records: Vec::new(),
             unsaved_logs: Vec::new(),
             log_lines,
         })))
@@ -169,6 +176,9 @@ impl Tracker {
         let state = self.0.lock();
         let totals = Counts::sum(state.steps.iter().flat_map(|step| &step.streams).map(|stream| &stream.counts));
         let mut changes = Changes { totals, logs: state.unsaved_logs.clone(), ..Changes::default() };
+        changes
+            .records
+            .extend(state.unsaved_records.iter().map(|(step, _, record)| (state.steps[*step].id, record.clone())));
         for &(place, stream) in state.changed.keys() {
             let step = &state.steps[place];
             match stream {
@@ -185,6 +195,7 @@ impl Tracker {
     pub fn saved(&self, mark: Mark) {
         let mut state = self.0.lock();
         state.changed.retain(|_, changed| *changed > mark.clock);
+        state.unsaved_records.retain(|(_, came, _)| *came > mark.clock);
         state.unsaved_logs.retain(|line| line.number > mark.log_lines);
     }
 }
@@ -202,7 +213,10 @@ impl Observer for StepObserver {
     }
 
     fn started(&self, into: &str) {
-        self.tracker.0.lock().stream(self.step, into).progress.start();
+        let mut state = self.tracker.0.lock();
+        let stream = state.stream(self.step, into);
+        stream.progress.start();
+        stream.counts = Counts { rows_estimated: stream.counts.rows_estimated, ..Counts::default() };
     }
 
     fn moved(&self, into: &str, rows_read: u64, rows_staged: u64) {
@@ -212,20 +226,38 @@ impl Observer for StepObserver {
         counts.rows_written += rows_staged;
     }
 
+    fn rejected(&self, into: &str, rows: u64) {
+        self.tracker.0.lock().stream(self.step, into).counts.rows_rejected += rows;
+    }
+
+    fn compared(&self, into: &str, comparison: Comparison) {
+        let mut state = self.tracker.0.lock();
+        let stream = state.stream(self.step, into);
+        (stream.comparison, stream.counts.rows_estimated) = (Some(comparison), Some(comparison.source_rows));
+    }
+
     fn ended(&self, into: &str, outcome: Outcome) {
         let mut state = self.tracker.0.lock();
         let stream = state.stream(self.step, into);
         stream.counts.rows_written = 0;
         let (status, level, message) = match &outcome {
             Outcome::Published(receipt) | Outcome::Recovered(receipt) => {
-                let Receipt { rows_read, rows_written } = *receipt;
-                stream.counts = Counts { rows_read, rows_written, rows_estimated: Some(rows_read), ..stream.counts };
+                let Receipt { rows_read, rows_written, rows_rejected, rows_deleted, .. } = *receipt;
+                stream.counts =
+                    Counts { rows_read, rows_written, rows_rejected, rows_deleted, rows_estimated: Some(rows_read) };
                 let when = if matches!(outcome, Outcome::Recovered(_)) { " before the interruption" } else { "" };
+                let others =
+                    [(rows_rejected, "rejected"), (rows_deleted, "deleted")].into_iter().filter(|(rows, _)| *rows > 0);
+                let others: String = others.map(|(rows, fate)| format!(", {rows} {fate}")).collect();
+                let level = if rows_rejected > 0 { LogLevel::Warning } else { LogLevel::Info };
                 (
                     WorkStatus::Succeeded,
-                    LogLevel::Info,
-                    format!("published{when}: {rows_read} rows read, {rows_written} written"),
+                    level,
+                    format!("published{when}: {rows_read} rows read, {rows_written} written{others}"),
                 )
+            }
+            Outcome::Equal => {
+                (WorkStatus::Succeeded, LogLevel::Info, format!("all {} rows are equal", stream.counts.rows_read))
             }
             Outcome::Failed(error) => (WorkStatus::Failed, LogLevel::Error, error.clone()),
             Outcome::Canceled => (WorkStatus::Canceled, LogLevel::Info, "stopped; the table is as it was".to_owned()),
@@ -234,6 +266,10 @@ impl Observer for StepObserver {
             stream.progress.finish(status, Some(message.clone()).filter(|_| status == WorkStatus::Failed));
         }
         state.log(level, Some(self.step), Some(into), message);
+        if let Outcome::Published(receipt) | Outcome::Recovered(receipt) = outcome {
+            let came = state.clock;
+            state.unsaved_records.extend(receipt.record.map(|record| (self.step, came, record)));
+        }
     }
 
     fn warn(&self, into: Option<&str>, message: &str) {

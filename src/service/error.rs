@@ -1,6 +1,8 @@
 use uuid::Uuid;
 
 use crate::model::fault::Fault;
+use crate::model::name::quoted_list;
+use crate::model::sync_state::StreamChange;
 use crate::{engine, store};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -43,12 +45,29 @@ pub enum Conflict {
     InUse(Vec<(Uuid, String)>),
     #[error("the pipeline has an unfinished run; wait for it or cancel it")]
     RunInProgress(Uuid),
+    #[error("the active version can't be deleted; activate another one first")]
+    ActiveVersion,
+    #[error("this changes {}; send `sync_state` as `keep` or `reset`", changes(.0))]
+    SyncStateNeeded(Vec<StreamChange>),
+    #[error("reading {} again would append its rows a second time; send `allow_duplicates: true` if that is meant",
+        quoted_list(.0.iter().take(MOST_NAMED).map(|change| &change.stream)))]
+    WouldDuplicate(Vec<StreamChange>),
     #[error("the run has finished already")]
     RunFinished,
     #[error("a workspace needs an admin, and this is its last")]
     LastAdmin,
     #[error("{0}")]
     WrongStatus(&'static str),
+}
+
+/// A problem's `streams` has them all.
+const MOST_NAMED: usize = 10;
+
+fn changes(streams: &[StreamChange]) -> String {
+    let change = |StreamChange { stream, changed, .. }: &StreamChange| {
+        format!("`{}` of the stream \"{stream}\"", changed.join("`, `"))
+    };
+    streams.iter().take(MOST_NAMED).map(change).collect::<Vec<_>>().join(" and ")
 }
 
 impl Error {

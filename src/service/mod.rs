@@ -1,6 +1,7 @@
 //! Use cases. Each takes a caller of the role that it needs, checks, writes and audits in one transaction.
 
 mod api_keys;
+mod aside_rows;
 mod audit;
 mod caller;
 mod connections;
@@ -13,7 +14,10 @@ mod passwords;
 mod pipelines;
 mod runs;
 mod sessions;
+mod sync_state;
+mod tickets;
 mod validation;
+mod versions;
 mod workspaces;
 
 use std::sync::Arc;

@@ -2,18 +2,19 @@ use uuid::Uuid;
 
 use super::audit::{Subject, changed_fields};
 use super::{
-    Caller, Conflict, Error, Integrator, Operator, Precondition, Principal, Result, Service, Viewer, validation,
+    Caller, Conflict, Error, Integrator, Operator, Precondition, Principal, Result, Service, Viewer, sync_state,
+    validation,
 };
 use crate::model::account::ResourceKind;
 use crate::model::definition::Definition;
-use crate::model::list::{ListQuery, NewestFirst, Page};
+use crate::model::list::{ListQuery, Page};
 use crate::model::pipeline::{
-    NewPipeline, NewVersion, Pipeline, PipelineAction, PipelineChange, PipelineFilter, PipelineSort, PipelineStatus,
-    PipelineSummary, Version, VersionSummary,
+    DefinitionChange, NewPipeline, Pipeline, PipelineAction, PipelineChange, PipelineFilter, PipelineSort,
+    PipelineStatus, PipelineSummary,
 };
 use crate::store::{Db, Tx};
 
-fn subject(pipeline: &PipelineSummary) -> Subject<'_> {
+pub(super) fn subject(pipeline: &PipelineSummary) -> Subject<'_> {
     Subject(ResourceKind::Pipeline, pipeline.id, &pipeline.name)
 }
 
@@ -26,12 +27,7 @@ pub(super) async fn find(db: &mut Db, caller: &Principal, key: &str) -> Result<P
     Ok(Pipeline { summary: seen_by(caller, pipeline.summary), ..pipeline })
 }
 
-async fn find_version(db: &mut Db, pipeline: &Pipeline, number: &str) -> Result<Version> {
-    let missing = || Error::not_found("version", number);
-    db.version(pipeline.summary.id, number.parse().map_err(|_| missing())?).await?.ok_or_else(missing)
-}
-
-async fn check_idle(db: &mut Db, pipeline: &Pipeline) -> Result<()> {
+pub(super) async fn check_idle(db: &mut Db, pipeline: &Pipeline) -> Result<()> {
     match db.backlog(pipeline.summary.id).await? {
         Some((run, _)) => Err(Conflict::RunInProgress(run).into()),
         None => Ok(()),
@@ -39,7 +35,7 @@ async fn check_idle(db: &mut Db, pipeline: &Pipeline) -> Result<()> {
 }
 
 /// Writes the changed summary, audits, and returns the pipeline as it now reads.
-async fn save(
+pub(super) async fn save(
     mut tx: Tx,
     caller: &Principal,
     changed: &PipelineSummary,
@@ -53,7 +49,12 @@ async fn save(
 }
 
 impl Service {
-    async fn edit_pipeline(&self, caller: &Principal, key: &str, expected: Precondition) -> Result<(Tx, Pipeline)> {
+    pub(super) async fn edit_pipeline(
+        &self,
+        caller: &Principal,
+        key: &str,
+        expected: Precondition,
+    ) -> Result<(Tx, Pipeline)> {
         let mut tx = self.edit(caller).await?;
         let pipeline =
             tx.lock_pipeline(caller.workspace, key).await?.ok_or_else(|| Error::not_found("pipeline", key))?;
@@ -106,13 +107,14 @@ impl Service {
         &self,
         caller: &Caller<Integrator>,
         key: &str,
-        mut definition: Definition,
+        DefinitionChange { mut definition, decision }: DefinitionChange,
         expected: Precondition,
     ) -> Result<Pipeline> {
         let (mut tx, old) = self.edit_pipeline(caller, key, expected).await?;
         validation::check(&mut tx, caller, &definition, "").await?;
         check_idle(&mut tx, &old).await?;
         definition.assign_ids(&old.definition);
+        sync_state::follow(&mut tx, caller, &old, &definition, &decision).await?;
         tx.set_definition(old.summary.id, old.summary.version, &definition).await?;
         save(tx, caller, &old.summary, "definition_changed", Some(format!("version {}", old.summary.version))).await
     }
@@ -147,62 +149,5 @@ impl Service {
         check_idle(&mut tx, &pipeline).await?;
         tx.delete_pipeline(pipeline.summary.id).await?;
         caller.commit(tx, subject(&pipeline.summary), "deleted", None).await
-    }
-
-    pub async fn list_versions(
-        &self,
-        caller: &Caller<Viewer>,
-        key: &str,
-        query: &ListQuery<NewestFirst>,
-    ) -> Result<Page<VersionSummary>> {
-        let mut db = self.store.read().await?;
-        let pipeline = find(&mut db, caller, key).await?;
-        Ok(db.list_versions(pipeline.summary.id, query).await?)
-    }
-
-    pub async fn version(&self, caller: &Caller<Viewer>, key: &str, number: &str) -> Result<Version> {
-        let mut db = self.store.read().await?;
-        let pipeline = find(&mut db, caller, key).await?;
-        find_version(&mut db, &pipeline, number).await
-    }
-
-    /// The active version stays as it is.
-    pub async fn create_version(
-        &self,
-        caller: &Caller<Integrator>,
-        key: &str,
-        mut new: NewVersion,
-        expected: Precondition,
-    ) -> Result<Version> {
-        let (mut tx, pipeline) = self.edit_pipeline(caller, key, expected).await?;
-        validation::check(&mut tx, caller, &new.definition, "/definition").await?;
-        new.definition.assign_ids(&pipeline.definition);
-        let number =
-            tx.insert_version(pipeline.summary.id, new.label.as_deref(), &caller.actor, &new.definition).await?;
-        let version = find_version(&mut tx, &pipeline, &number.to_string()).await?;
-        caller.commit(tx, subject(&pipeline.summary), "version_created", Some(format!("version {number}"))).await?;
-        Ok(version)
-    }
-
-    pub async fn activate_version(
-        &self,
-        caller: &Caller<Integrator>,
-        key: &str,
-        number: &str,
-        expected: Precondition,
-    ) -> Result<Pipeline> {
-        let (mut tx, old) = self.edit_pipeline(caller, key, expected).await?;
-        let Version { summary: VersionSummary { version, .. }, definition } =
-            find_version(&mut tx, &old, number).await?;
-        validation::check(&mut tx, caller, &definition, "/definition").await?;
-        check_idle(&mut tx, &old).await?;
-        save(
-            tx,
-            caller,
-            &PipelineSummary { version, ..old.summary },
-            "version_activated",
-            Some(format!("version {version}")),
-        )
-        .await
     }
 }

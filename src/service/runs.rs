@@ -14,7 +14,7 @@ const MAX_WAITING_RUNS: u64 = 10_000;
 /// A run that another process carries out sends no signal here.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
-async fn find(db: &mut Db, caller: &Principal, key: &str) -> Result<RunSummary> {
+pub(super) async fn find(db: &mut Db, caller: &Principal, key: &str) -> Result<RunSummary> {
     let missing = || Error::not_found("run", key);
     db.run(caller.workspace, Uuid::try_parse(key).map_err(|_| missing())?).await?.ok_or_else(missing)
 }
@@ -70,7 +70,8 @@ impl Service {
             let mut db = self.store.read().await?;
             let summary = find(&mut db, caller, key).await?;
             if last_look || summary.status.is_finished() {
-                return Ok(Run { steps: db.run_steps(summary.id).await?, summary });
+                let definition = db.run_definition(summary.id).await?;
+                return Ok(Run { steps: db.run_steps(summary.id).await?, summary, definition });
             }
             drop(db);
             let ended = async { while endings.recv().await.is_ok_and(|ended| ended != summary.id) {} };

@@ -6,7 +6,7 @@ use super::{Caller, Error, Integrator, Principal, Result, Service};
 use crate::jobs::{self, Endpoints, Findings};
 use crate::model::definition::Definition;
 use crate::model::fault::Fault;
-use crate::model::pipeline::{Validation, ValidationRequest};
+use crate::model::pipeline::Validation;
 use crate::model::salvage;
 use crate::store::Db;
 
@@ -33,8 +33,13 @@ pub(super) async fn check(db: &mut Db, caller: &Principal, definition: &Definiti
 }
 
 impl Service {
-    pub async fn validate(&self, caller: &Caller<Integrator>, request: ValidationRequest) -> Result<Validation> {
-        let (ValidationRequest { definition, live, .. }, pointer) = (request, "/definition");
+    pub async fn validate(
+        &self,
+        caller: &Caller<Integrator>,
+        definition: Definition,
+        live: bool,
+    ) -> Result<Validation> {
+        let pointer = "/definition";
         let (mut faults, endpoints) = faults_of(&mut self.store.read().await?, caller, &definition, pointer).await?;
         let mut found = Findings::default();
         if live {

@@ -33,13 +33,13 @@ impl Keys {
     }
 
     /// The result opens only for the same owner, so it can't be moved to another row.
-    pub(super) fn seal(&self, owner: Uuid, plain: &[u8]) -> Option<Vec<u8>> {
+    pub fn seal(&self, owner: Uuid, plain: &[u8]) -> Option<Vec<u8>> {
         let nonce = XNonce::generate();
         let sealed = self.cipher.encrypt(&nonce, Payload { msg: plain, aad: owner.as_bytes() }).ok()?;
         Some([nonce.as_slice(), &sealed].concat())
     }
 
-    pub(super) fn open(&self, owner: Uuid, sealed: &[u8]) -> Option<Vec<u8>> {
+    pub fn open(&self, owner: Uuid, sealed: &[u8]) -> Option<Vec<u8>> {
         let (nonce, sealed) = sealed.split_first_chunk::<NONCE_BYTES>()?;
         self.cipher.decrypt(&(*nonce).into(), Payload { msg: sealed, aad: owner.as_bytes() }).ok()
     }

@@ -78,6 +78,11 @@ impl Listing {
         self.any_of(column, &[value])
     }
 
+    pub fn having(mut self, condition: &'static str) -> Self {
+        self.conditions.push(condition.to_owned());
+        self
+    }
+
     /// No values means no filter.
     pub fn any_of(self, column: &str, values: &[impl Bind]) -> Self {
         self.matching(values, |list| format!("{column} IN ({list})"))

@@ -1,6 +1,7 @@
 //! All SQL on Acequia's own database, which is SQLite or PostgreSQL. Secrets are sealed here.
 
 mod api_keys;
+mod aside_rows;
 mod audit;
 mod connections;
 mod db;
@@ -12,6 +13,7 @@ mod queue;
 mod run_progress;
 mod runs;
 mod sessions;
+mod sync_records;
 mod value;
 mod versions;
 mod workspaces;
@@ -37,6 +39,7 @@ pub use self::members::User;
 pub use self::queue::{ClaimedRun, LEASE, Lease};
 pub use self::run_progress::{Changes, Ending};
 pub use self::sessions::Session;
+pub use self::sync_records::{PipelineSync, StoredSync};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

@@ -94,8 +94,8 @@ impl Tx {
     /// Its first version must follow in the same transaction.
     pub async fn insert_pipeline(&mut self, workspace: Uuid, id: Uuid, name: &str, description: &str) -> Result<()> {
         let insert = "INSERT INTO pipelines (id, workspace_id, name, name_key, description, status, active_version, last_version,
-                          last_run_number, fence, revision, created_at, updated_at)
-                      VALUES ($1, $2, $3, $4, $5, $6, 1, 0, 0, 0, 1, $7, $7)";
+                          last_run_number, fence, sync_generation, revision, created_at, updated_at)
+                      VALUES ($1, $2, $3, $4, $5, $6, 1, 0, 0, 0, 0, 1, $7, $7)";
         let insert = sql!(insert, id, workspace, name, name.to_lowercase(), description, PipelineStatus::Draft, now());
         self.execute(insert).await.map(drop)
     }

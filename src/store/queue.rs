@@ -6,7 +6,7 @@ use uuid::Uuid;
 use super::db::sql;
 use super::run_progress::step_row;
 use super::value::json;
-use super::{Db, Error, Result, Tx};
+use super::{Db, Result, Tx};
 use crate::model::account::Actor;
 use crate::model::definition::Definition;
 use crate::model::now;
@@ -72,8 +72,9 @@ impl Tx {
         let count = "UPDATE pipelines SET last_run_number = last_run_number + 1, last_run_id = $2 WHERE id = $1";
         self.execute(sql!(count, summary.id, id)).await?;
         let insert = "INSERT INTO runs (id, workspace_id, pipeline_id, number, version, status, trigger_type, triggered_by,
-                          idempotency_key, queued_at, interruptions, fence, lease_until, rows_read, rows_written, rows_rejected)
-                      SELECT $1, $2, id, last_run_number, active_version, 'queued', $4, $5, $6, $7, 0, 0, 0, 0, 0, 0
+                          idempotency_key, queued_at, interruptions, fence, lease_until, rows_read, rows_written, rows_rejected,
+                          rows_deleted)
+                      SELECT $1, $2, id, last_run_number, active_version, 'queued', $4, $5, $6, $7, 0, 0, 0, 0, 0, 0, 0
                       FROM pipelines WHERE id = $3";
         self.execute(sql!(insert, id, workspace, summary.id, Trigger::Manual, json(by)?, idempotency_key, now()))
             .await?;
@@ -115,20 +116,24 @@ impl Tx {
         let Some(run) = self.rows(sql!(take, free.run, free.fence, fence, now + LEASE, now)).await?.pop() else {
             return Ok(None);
         };
-        let select = "SELECT definition, (SELECT coalesce(max(number), 0) FROM run_logs WHERE run_id = $1) AS log_lines
-                      FROM run_definitions WHERE run_id = $1";
-        let frozen = self.rows(sql!(select, free.run)).await?.pop().ok_or_else(|| Error::Unreadable("run".into()))?;
+        let logged = sql!("SELECT coalesce(max(number), 0) AS lines FROM run_logs WHERE run_id = $1", free.run);
         Ok(Some(ClaimedRun {
             lease: Lease { run: free.run, fence },
             workspace: run.get("workspace_id")?,
             pipeline: run.get("pipeline_id")?,
-            definition: frozen.json("definition")?,
+            definition: self.run_definition(free.run).await?,
             steps: self.run_steps(free.run).await?,
-            log_lines: frozen.get("log_lines")?,
+            log_lines: self.one(logged, |row| row.get("lines")).await?.unwrap_or(0),
             canceling: run.get::<RunStatus>("status")? == RunStatus::Canceling,
             resumed: free.fence > 0,
             interruptions: run.get("interruptions")?,
         }))
+    }
+
+    /// Keeps the run from being claimed until the transaction ends.
+    pub async fn holds_lease(&mut self, lease: Lease) -> Result<bool> {
+        let lock = "UPDATE runs SET fence = fence WHERE id = $1 AND fence = $2 AND lease_until IS NOT NULL";
+        Ok(self.execute(sql!(lock, lease.run, lease.fence)).await? == 1)
     }
 
     /// For a process that is sure to be the only one: every lease in the store is a dead worker's.

@@ -2,11 +2,12 @@
 
 use uuid::Uuid;
 
-use super::db::{params, sql};
-use super::value::Param;
+use super::db::{Sql, params, sql};
+use super::value::{Param, json};
 use super::{LEASE, Lease, Result, Tx};
 use crate::model::now;
 use crate::model::run::{Counts, LogLine, Progress, RunStatus, StepRun, StreamRun};
+use crate::model::sync_record::SyncRecord;
 
 /// All that has happened since the last save.
 #[derive(Default)]
@@ -16,6 +17,8 @@ pub struct Changes {
     pub steps: Vec<(usize, StepRun)>,
     /// By their step's place and their own.
     pub streams: Vec<(usize, usize, StreamRun)>,
+    /// By their step's id.
+    pub records: Vec<(Uuid, SyncRecord)>,
     pub logs: Vec<LogLine>,
 }
 
@@ -27,6 +30,19 @@ pub enum Ending {
 }
 
 const PROGRESS_COLUMNS: &str = "status, started_at, finished_at, error";
+
+const COUNT_COLUMNS: &str = "rows_read, rows_written, rows_rejected, rows_deleted, rows_estimated";
+
+fn with_counts(mut row: Vec<Param>, counts: &Counts) -> Vec<Param> {
+    row.extend(params![
+        counts.rows_read,
+        counts.rows_written,
+        counts.rows_rejected,
+        counts.rows_deleted,
+        counts.rows_estimated
+    ]);
+    row
+}
 
 fn with_progress(mut row: Vec<Param>, progress: &Progress) -> Vec<Param> {
     row.extend(params![progress.status, progress.started_at, progress.finished_at, progress.error]);
@@ -44,37 +60,25 @@ impl Tx {
 
     /// Renews the lease and returns the run's status. `None` means that the lease is lost and nothing was written.
     pub async fn save_progress(&mut self, lease: Lease, changes: &Changes) -> Result<Option<RunStatus>> {
-        let Counts { rows_read, rows_written, rows_rejected, rows_estimated } = changes.totals;
-        let renew = "UPDATE runs SET lease_until = $3, rows_read = $4, rows_written = $5, rows_rejected = $6, rows_estimated = $7
-                     WHERE id = $1 AND fence = $2 AND lease_until IS NOT NULL RETURNING status";
-        let renew =
-            sql!(renew, lease.run, lease.fence, now() + LEASE, rows_read, rows_written, rows_rejected, rows_estimated);
-        let Some(status) = self.one(renew, |row| row.get("status")).await? else { return Ok(None) };
+        let renew = "UPDATE runs SET lease_until = $3, rows_read = $4, rows_written = $5, rows_rejected = $6, rows_deleted = $7,
+                         rows_estimated = $8 WHERE id = $1 AND fence = $2 AND lease_until IS NOT NULL RETURNING status, pipeline_id";
+        let params = with_counts(params![lease.run, lease.fence, now() + LEASE], &changes.totals);
+        let Some(run) = self.rows(Sql { text: renew.into(), params }).await?.pop() else { return Ok(None) };
 
         self.save_steps(changes.steps.iter().map(|(place, step)| step_row(lease.run, *place, step)).collect()).await?;
         let streams = changes.streams.iter().map(|(step, place, stream)| {
-            let Counts { rows_read, rows_written, rows_rejected, rows_estimated } = stream.counts;
-            let row = params![
-                lease.run,
-                step,
-                place,
-                stream.name,
-                stream.into,
-                rows_read,
-                rows_written,
-                rows_rejected,
-                rows_estimated
-            ];
-            with_progress(row, &stream.progress)
+            let comparison = stream.comparison.as_ref().map(json).transpose()?;
+            let row = params![lease.run, step, place, stream.name, stream.into, comparison];
+            Ok(with_progress(with_counts(row, &stream.counts), &stream.progress))
         });
-        let columns =
-            format!("name, destination, rows_read, rows_written, rows_rejected, rows_estimated, {PROGRESS_COLUMNS}");
-        self.upsert("run_streams", "run_id, step_place, place", &columns, streams.collect()).await?;
+        let columns = format!("name, destination, comparison, {COUNT_COLUMNS}, {PROGRESS_COLUMNS}");
+        self.upsert("run_streams", "run_id, step_place, place", &columns, streams.collect::<Result<_>>()?).await?;
+        self.save_sync_records(run.get("pipeline_id")?, &changes.records).await?;
         let logs = changes.logs.iter().map(|line| {
             params![lease.run, line.number, line.created_at, line.level, line.step, line.stream, line.message]
         });
         self.upsert("run_logs", "run_id, number", "created_at, level, step, stream, message", logs.collect()).await?;
-        Ok(Some(status))
+        Ok(Some(run.get("status")?))
     }
 
     /// Follows a `save_progress` in the same transaction, which has checked the lease.

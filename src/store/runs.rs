@@ -5,7 +5,8 @@ use uuid::Uuid;
 use super::db::sql;
 use super::list::{Listing, Order};
 use super::value::{Row, id_or_name};
-use super::{Db, Result};
+use super::{Db, Error, Result};
+use crate::model::definition::Definition;
 use crate::model::list::{ListQuery, Page};
 use crate::model::run::{
     Counts, LogFilter, LogLine, LogSort, Progress, RunFilter, RunSort, RunSummary, StepRun, StreamRun,
@@ -14,7 +15,7 @@ use crate::model::run::{
 /// Named so that they can stand beside a pipeline's own columns.
 pub(super) const RUN_COLUMNS: &str = "r.id AS run_id, r.pipeline_id, p.name AS pipeline_name, r.version AS run_version, \
     r.status AS run_status, r.trigger_type, r.triggered_by, r.queued_at, r.started_at, r.finished_at, r.interruptions, \
-    r.rows_read, r.rows_written, r.rows_rejected, r.rows_estimated, r.error";
+    r.rows_read, r.rows_written, r.rows_rejected, r.rows_deleted, r.rows_estimated, r.error";
 const JOINED: &str = "runs r JOIN pipelines p ON p.id = r.pipeline_id";
 
 pub(super) fn run_summary(row: &Row) -> Result<RunSummary> {
@@ -42,6 +43,7 @@ fn counts(row: &Row) -> Result<Counts> {
         rows_read: row.get("rows_read")?,
         rows_written: row.get("rows_written")?,
         rows_rejected: row.get("rows_rejected")?,
+        rows_deleted: row.get("rows_deleted")?,
         rows_estimated: row.optional("rows_estimated")?,
     })
 }
@@ -61,6 +63,11 @@ impl Db {
         self.one(sql!(select, workspace, id), run_summary).await
     }
 
+    pub async fn run_definition(&mut self, run: Uuid) -> Result<Definition> {
+        let select = sql!("SELECT definition FROM run_definitions WHERE run_id = $1", run);
+        self.one(select, |row| row.json("definition")).await?.ok_or_else(|| Error::Unreadable("run".into()))
+    }
+
     pub async fn run_steps(&mut self, run: Uuid) -> Result<Vec<StepRun>> {
         let step = |row: &Row| {
             let (id, name, kind) = (row.get("step_id")?, row.get("name")?, row.get("type")?);
@@ -70,9 +77,16 @@ impl Db {
         for row in
             self.rows(sql!("SELECT * FROM run_streams WHERE run_id = $1 ORDER BY step_place, place", run)).await?
         {
-            let (name, into) = (row.get("name")?, row.get("destination")?);
+            let (name, into, comparison) =
+                (row.get("name")?, row.get("destination")?, row.optional_json("comparison")?);
             if let Some(step) = steps.get_mut(row.get::<usize>("step_place")?) {
-                step.streams.push(StreamRun { name, into, progress: progress(&row)?, counts: counts(&row)? });
+                step.streams.push(StreamRun {
+                    name,
+                    into,
+                    progress: progress(&row)?,
+                    counts: counts(&row)?,
+                    comparison,
+                });
             }
         }
         for step in &mut steps {

@@ -41,6 +41,10 @@ impl Row {
     pub fn json<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
         serde_json::from_str(&self.get::<String>(column)?).map_err(|_| unreadable(column))
     }
+
+    pub fn optional_json<T: DeserializeOwned>(&self, column: &str) -> Result<Option<T>> {
+        self.optional::<String>(column)?.map(|_| self.json(column)).transpose()
+    }
 }
 
 pub fn json(value: &impl Serialize) -> Result<String> {

@@ -69,6 +69,12 @@ impl Tx {
         Ok(version)
     }
 
+    pub async fn delete_version(&mut self, pipeline: Uuid, version: u32) -> Result<()> {
+        self.execute(sql!("DELETE FROM versions WHERE pipeline_id = $1 AND version = $2", pipeline, version))
+            .await
+            .map(drop)
+    }
+
     pub async fn set_definition(&mut self, pipeline: Uuid, version: u32, definition: &Definition) -> Result<()> {
         let (sources, destinations) =
             (definition.connections(Usage::Source), definition.connections(Usage::Destination));

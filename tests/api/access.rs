@@ -14,7 +14,7 @@ const OPEN: [&str; 5] = ["/health", "/ready", "/openapi.json", "/v1/auth/login",
 fn least_role(method: &str, path: &str) -> &'static str {
     match (method, path.split('/').nth(2).unwrap()) {
         (_, "members" | "api-keys" | "audit") => "admin",
-        ("get", _) if path.contains("/tables") => "integrator",
+        ("get", _) if ["/tables", "/rejects", "/differences"].iter().any(|part| path.contains(part)) => "integrator",
         ("get", _) | (_, "auth" | "me") => "viewer",
         (_, "workspaces") => "admin",
         _ if ["/runs", "/cancel", "/pause"].iter().any(|ending| path.ends_with(ending)) => "operator",
@@ -28,6 +28,7 @@ fn valid_body(operation: &str) -> Value {
         "rename_workspace" => json!({"name": "taken over"}),
         "update_member" => json!({"role": "viewer"}),
         "set_definition" => json!({"steps": []}),
+        "set_cursor" => json!({"stream": "t", "cursor": 1}),
         "create_version" => json!({"definition": {"steps": []}}),
         _ => json!({}),
     }
@@ -54,7 +55,7 @@ async fn every_operation_refuses_a_missing_token_a_low_role_and_foreign_ids(serv
         ("{pipeline}", pipeline, "name"),
     ];
     let fill = |path: &str, by_name: bool| {
-        let path = path.replace("{table}", "t").replace("{version}", "1");
+        let path = path.replace("{table}", "t").replace("{version}", "1").replace("{other}", "1");
         resources.iter().fold(path, |path, (place, resource, name)| {
             path.replace(place, text(&resource[if by_name { name } else { "id" }]))
         })

@@ -8,6 +8,8 @@ mod members;
 mod pipelines;
 mod runs;
 mod startup;
+mod sync_state;
+mod versions;
 
 use crate::support::*;
 

@@ -28,7 +28,7 @@ async fn a_run_reports_its_steps_streams_and_log(service: Service) {
     let rig = with_files(service).await;
     rig.source.run("CREATE TABLE a (id); INSERT INTO a VALUES (1), (2); CREATE TABLE b (id)").await;
     let run = rig.copy(json!({"write_mode": "drop"})).await;
-    let counts = json!({"rows_read": 2, "rows_written": 2, "rows_rejected": 0, "rows_estimated": 2});
+    let counts = json!({"rows_read": 2, "rows_written": 2, "rows_rejected": 0, "rows_deleted": 0, "rows_estimated": 2});
     assert_eq!(
         merged(run.clone(), merged(counts.clone(), json!({"trigger": "manual", "error": null, "version": 1}))),
         run

@@ -22,7 +22,7 @@ async fn tables_go_to_the_chosen_schemas(rig: Rig) {
         .await;
     assert_eq!(
         rig.destination.text(PLACES).await,
-        "a.t; b.t; else.where; raw._acequia_state; raw.t; state._acequia_state"
+        "a.t; b.t; else.where; raw._acequia_ledger; raw._acequia_state; raw.t; state._acequia_ledger; state._acequia_state"
     );
     rig.assert_same("SELECT * FROM a.t LEFT JOIN b.t USING (id) ORDER BY 1").await;
     assert!(rig.destination.attempt(r#"INSERT INTO "else"."where" VALUES (9)"#).await.is_err());

@@ -42,7 +42,10 @@ async fn views_queries_columns_and_filters(rig: Rig) {
     assert_eq!(rig.destination.text("SELECT * FROM doubled ORDER BY 1").await, "2; 4; 6");
     assert_eq!(rig.destination.text("SELECT * FROM totals").await, "y|2");
 
-    assert_mentions(&rig.refusal(json!({"write_mode": "append", "tables": ["t"]})).await, &["no column \"secret\""]);
+    assert_mentions(
+        &rig.refusal(json!({"write_mode": "append", "on_schema_change": "fail", "tables": ["t"]})).await,
+        &["the column \"secret\" is added", "on_schema_change"],
+    );
     let twice = json!([{"query": "select id, id from t", "into": "q"}]);
     assert_mentions(&rig.refusal(json!({"write_mode": "drop", "tables": twice})).await, &["id"]);
 }

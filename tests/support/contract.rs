@@ -29,7 +29,8 @@ pub fn check(method: &str, path: &str, status: u16, body: &Value) {
     let Some((_, _, operation)) = found else { return };
     let response = &operation["responses"][status.to_string()];
     assert!(response.is_object() && status != 500, "{method} {path} answered {status}, outside the contract: {body}");
-    let Some(schema) = response["content"].as_object().and_then(|content| content.values().next()) else { return };
+    let content = &response["content"];
+    let Some(schema) = content.get("application/json").or(content.get("application/problem+json")) else { return };
     let validator = (VALIDATORS.lock().unwrap().entry(schema.to_string()))
         .or_insert_with(|| {
             let whole = json!({"allOf": [schema["schema"]], "components": CONTRACT["components"]});

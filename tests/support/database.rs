@@ -142,7 +142,7 @@ impl Database {
             Engine::Sqlite => "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'",
         };
         let mut names: Vec<_> = self.rows(sql).await.into_iter().flatten().flatten().collect();
-        names.retain(|name| name != "_acequia_state");
+        names.retain(|name| name != "_acequia_state" && name != "_acequia_ledger");
         names.sort();
         names
     }
@@ -168,6 +168,34 @@ impl Database {
             Engine::Mariadb | Engine::Mysql => "integer AUTO_INCREMENT PRIMARY KEY",
             Engine::Sqlite => "INTEGER PRIMARY KEY",
         }
+    }
+
+    /// The type of a time with microseconds and without a zone.
+    pub fn micros(&self) -> &'static str {
+        if self.engine == Engine::Sqlite { "timestamp" } else { "timestamp(6)" }
+    }
+
+    /// The time, to at least the millisecond.
+    pub fn now(&self) -> &'static str {
+        match self.engine {
+            Engine::Postgres => "now()",
+            Engine::Mariadb | Engine::Mysql => "NOW(6)",
+            Engine::Sqlite => "strftime('%Y-%m-%d %H:%M:%f')",
+        }
+    }
+
+    pub async fn retype(&self, table: &str, column: &str, new_type: &str) {
+        self.run(&match self.engine {
+            Engine::Postgres => {
+                format!("ALTER TABLE {table} ALTER {column} TYPE {new_type} USING {column}::text::{new_type}")
+            }
+            Engine::Mariadb | Engine::Mysql => format!("ALTER TABLE {table} MODIFY {column} {new_type}"),
+            Engine::Sqlite => format!(
+                "ALTER TABLE {table} RENAME {column} TO old; ALTER TABLE {table} ADD {column} {new_type};
+                 UPDATE {table} SET {column} = old; ALTER TABLE {table} DROP old"
+            ),
+        })
+        .await;
     }
 
     /// A table entry that gives most of the `(id, body)` of `table`, and then keeps the server busy for good.

@@ -20,14 +20,14 @@ pub fn step(options: Value) -> Value {
 
 #[track_caller]
 pub fn succeeded(run: Value) -> Value {
-    assert_eq!(run["status"], "succeeded", "{run:#}");
+    assert_eq!(run["status"], "succeeded", "{}\n{run}", run["error"]);
     run
 }
 
 /// The run's error.
 #[track_caller]
 pub fn failed(run: &Value) -> String {
-    assert_eq!(run["status"], "failed", "{run:#}");
+    assert_eq!(run["status"], "failed", "{run}");
     text(&run["error"]).to_owned()
 }
 
@@ -70,6 +70,27 @@ impl Rig {
 
     pub async fn copy(&self, options: Value) -> Value {
         succeeded(self.attempt(options).await)
+    }
+
+    /// Creates a pipeline that reads `t` incrementally by its column `c`.
+    pub async fn incremental(&self, write_mode: &str, options: Value) -> String {
+        let table = merged(json!({"name": "t", "mode": "incremental", "cursor": "c"}), options);
+        self.pipeline(json!({"write_mode": write_mode, "tables": [table]})).await
+    }
+
+    /// The rows that a run, which must succeed, has written.
+    pub async fn sync(&self, pipeline: &str) -> u64 {
+        succeeded(self.api().run(pipeline).await)["rows_written"].as_u64().unwrap()
+    }
+
+    pub async fn sync_state(&self, pipeline: &str) -> Value {
+        self.api().get(&format!("/v1/pipelines/{pipeline}/sync-state")).await.is(200)
+    }
+
+    /// The items of a run's `rejects` or `differences`.
+    pub async fn set_aside(&self, run: &Value, list: &str) -> Vec<Value> {
+        let page = self.api().get(&format!("/v1/runs/{}/{list}?limit=1000", text(&run["id"]))).await.is(200);
+        page["items"].as_array().unwrap().clone()
     }
 
     /// The error of a run that must fail and leave no staging.

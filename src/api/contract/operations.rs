@@ -51,7 +51,7 @@ fn describe(parameter: &mut Value) {
     parameter["schema"] = json!({"type": "string"});
     parameter["description"] = match parameter["name"].as_str().unwrap_or_default() {
         "run" => "The run's id.".into(),
-        "version" => "The version's number.".into(),
+        "version" | "other" => "The version's number.".into(),
         "member" => "The member's id or email address.".into(),
         "table" => "The table's name, with its schema where it needs one.".into(),
         resource => format!("The {resource}'s id or name.").into(),

@@ -1,11 +1,13 @@
-use actix_web::HttpResponse;
+use actix_web::{HttpRequest, HttpResponse};
 
 use super::prelude::*;
-use crate::model::account::{Login, Logout, Me, PasswordChange, Refresh, Tokens};
+use crate::api::middleware::bearer;
+use crate::model::account::{Login, Logout, Me, NewTicket, PasswordChange, Refresh, Ticket, Tokens};
 use crate::service::Origin;
 
 pub fn register(config: &mut ServiceConfig<'_>) {
     config.service(login).service(refresh).service(logout).service(get_me).service(change_password);
+    config.service(issue_ticket);
 }
 
 /// Sign in
@@ -55,4 +57,13 @@ async fn get_me(api: Api, caller: Caller<Viewer>) -> ApiResult {
 #[post("/v1/me/password")]
 async fn change_password(api: Api, caller: Caller<Viewer>, origin: Origin, body: Body<PasswordChange>) -> ApiResult {
     reply::secret(HttpResponse::Ok(), api.change_password(&caller, body.0, &origin).await?)
+}
+
+/// Get a ticket for a download link
+#[utoipa::path(tag = "auth", security(("bearer" = ["viewer"])), request_body = NewTicket, responses(
+    (status = 200, description = "It opens that one path, as the caller.", body = Ticket),
+))]
+#[post("/v1/auth/tickets")]
+async fn issue_ticket(api: Api, caller: Caller<Viewer>, request: HttpRequest, body: Body<NewTicket>) -> ApiResult {
+    reply::secret(HttpResponse::Ok(), api.issue_ticket(&caller, bearer(request.headers()).unwrap_or_default(), body.0)?)
 }

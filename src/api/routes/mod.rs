@@ -1,6 +1,7 @@
 //! One file for each resource. A route and its entry in the contract are registered in one step.
 
 mod api_keys;
+mod aside_rows;
 mod audit;
 mod auth;
 mod connections;
@@ -8,6 +9,7 @@ mod members;
 mod pipelines;
 mod runs;
 mod status;
+mod sync_state;
 mod versions;
 mod workspaces;
 
@@ -41,7 +43,9 @@ pub fn register(config: &mut ServiceConfig<'_>) {
         connections::register,
         pipelines::register,
         versions::register,
+        sync_state::register,
         runs::register,
+        aside_rows::register,
     ];
     resources.iter().for_each(|register| register(config));
 }

@@ -1,7 +1,8 @@
 use super::prelude::*;
 use crate::model::definition::Definition;
 use crate::model::pipeline::{
-    NewPipeline, Pipeline, PipelineChange, PipelineFilter, PipelineSort, PipelineSummary, Validation, ValidationRequest,
+    DefinitionChange, NewPipeline, Pipeline, PipelineChange, PipelineFilter, PipelineSort, PipelineSummary, Validation,
+    ValidationRequest,
 };
 
 pub fn register(config: &mut ServiceConfig<'_>) {
@@ -37,7 +38,8 @@ async fn create_pipeline(api: Api, caller: Caller<Integrator>, body: Draft<NewPi
 ))]
 #[post("/v1/pipelines/validate")]
 async fn validate_pipeline(api: Api, caller: Caller<Integrator>, body: Draft<ValidationRequest>) -> ApiResult {
-    reply::ok(api.validate(&caller, api.well_formed(&caller, body.0, "/definition").await?).await?)
+    let request = api.well_formed(&caller, body.0, "/definition").await?;
+    reply::ok(api.validate(&caller, request.definition, request.live).await?)
 }
 
 /// Read a pipeline
@@ -87,10 +89,10 @@ async fn get_definition(api: Api, caller: Caller<Viewer>, key: Key) -> ApiResult
 
 /// Change the active version in place
 #[utoipa::path(tag = "pipelines", security(("bearer" = ["integrator"])), params(("pipeline", Path), Precondition),
-    request_body = Definition,
+    request_body = DefinitionChange,
     responses(
         (status = 200, description = "The definition as saved, with its steps' ids.", body = Definition),
-        (status = 409, description = "A run is queued or running."),
+        (status = 409, description = "A run is queued or running, or the edit changes streams that have sync state."),
     ),
 )]
 #[put("/v1/pipelines/{pipeline}/definition")]
@@ -99,7 +101,7 @@ async fn set_definition(
     caller: Caller<Integrator>,
     key: Key,
     expected: Precondition,
-    body: Draft<Definition>,
+    body: Draft<DefinitionChange>,
 ) -> ApiResult {
     let pipeline = api.set_definition(&caller, &key, api.well_formed(&caller, body.0, "").await?, expected).await?;
     reply::tagged_part(&pipeline, &pipeline.definition)

@@ -1,9 +1,12 @@
 use super::prelude::*;
 use crate::api::extract::Keys;
-use crate::model::pipeline::{NewVersion, Pipeline, Version, VersionSummary};
+use crate::model::pipeline::{NewVersion, Pipeline, Validation, Version, VersionSummary, VersionValidationRequest};
+use crate::model::sync_state::SyncDecision;
+use crate::model::version_diff::VersionComparison;
 
 pub fn register(config: &mut ServiceConfig<'_>) {
-    config.service(list_versions).service(create_version).service(get_version).service(activate_version);
+    config.service(list_versions).service(create_version).service(get_version).service(delete_version);
+    config.service(compare_versions).service(validate_version).service(activate_version);
 }
 
 /// List a pipeline's versions
@@ -42,15 +45,65 @@ async fn get_version(api: Api, caller: Caller<Viewer>, keys: Keys) -> ApiResult 
     reply::ok(api.version(&caller, &keys.0, &keys.1).await?)
 }
 
-/// Make a version the one that runs
+/// Delete a version
 #[utoipa::path(tag = "versions", security(("bearer" = ["integrator"])), params(("pipeline", Path), ("version", Path), Precondition),
     responses(
+        (status = 204, description = "It is gone. Its runs still show what they ran, and its number is not used again."),
+        (status = 409, description = "It is the active one."),
+    ),
+)]
+#[delete("/v1/pipelines/{pipeline}/versions/{version}")]
+async fn delete_version(api: Api, caller: Caller<Integrator>, keys: Keys, expected: Precondition) -> ApiResult {
+    reply::no_content(api.delete_version(&caller, &keys.0, &keys.1, expected).await?)
+}
+
+/// Compare two versions
+#[utoipa::path(tag = "versions", security(("bearer" = ["viewer"])), params(("pipeline", Path), ("version", Path), ("other", Path)),
+    responses((status = 200, description = "What changes from this version to the other.", body = VersionComparison)),
+)]
+#[get("/v1/pipelines/{pipeline}/versions/{version}/compare/{other}")]
+async fn compare_versions(
+    api: Api,
+    caller: Caller<Viewer>,
+    keys: actix_web::web::Path<(String, String, String)>,
+) -> ApiResult {
+    reply::ok(api.compare_versions(&caller, &keys.0, &keys.1, &keys.2).await?)
+}
+
+/// Check a version
+#[utoipa::path(tag = "versions", security(("bearer" = ["integrator"])), params(("pipeline", Path), ("version", Path)),
+    request_body = VersionValidationRequest,
+    responses(
+        (status = 200, description = "It has no faults.", body = Validation),
+        (status = 424, description = "The connections took too long to answer."),
+    ),
+)]
+#[post("/v1/pipelines/{pipeline}/versions/{version}/validate")]
+async fn validate_version(
+    api: Api,
+    caller: Caller<Integrator>,
+    keys: Keys,
+    body: Body<VersionValidationRequest>,
+) -> ApiResult {
+    reply::ok(api.validate_version(&caller, &keys.0, &keys.1, body.0.live).await?)
+}
+
+/// Make a version the one that runs
+#[utoipa::path(tag = "versions", security(("bearer" = ["integrator"])), params(("pipeline", Path), ("version", Path), Precondition),
+    request_body = SyncDecision,
+    responses(
         (status = 200, description = "The pipeline.", body = Pipeline),
-        (status = 409, description = "A run is queued or running."),
-        (status = 422, description = "The version has faults."),
+        (status = 409, description = "A run is queued or running, or the version changes streams that have sync state."),
+        (status = 422, description = "The version or the request has faults."),
     ),
 )]
 #[post("/v1/pipelines/{pipeline}/versions/{version}/activate")]
-async fn activate_version(api: Api, caller: Caller<Integrator>, keys: Keys, expected: Precondition) -> ApiResult {
-    reply::tagged(api.activate_version(&caller, &keys.0, &keys.1, expected).await?)
+async fn activate_version(
+    api: Api,
+    caller: Caller<Integrator>,
+    keys: Keys,
+    expected: Precondition,
+    body: Body<SyncDecision>,
+) -> ApiResult {
+    reply::tagged(api.activate_version(&caller, &keys.0, &keys.1, body.0, expected).await?)
 }

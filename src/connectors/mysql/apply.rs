@@ -1,28 +1,33 @@
 //! Publishes a group by one transaction on tables that are there. Foreign keys are off, and are checked at its end.
 
+use std::collections::BTreeSet;
+
 use super::connect::LONG_WAITS;
 use super::load::{LoadTable, MysqlLoad};
 use super::session::Session;
 use super::{SQL, catalog, create};
 use crate::connectors::retry::Contention;
-use crate::connectors::sql::{KEYS_COLLIDE, ORDER_COLUMN, ORPHAN_HINT, TYPE_CHANGED, join};
-use crate::engine::destination::{Action, MergeKey, Receipt, TablePlan};
+use crate::connectors::sql::{KEYS_COLLIDE, ORDER_COLUMN, TYPE_CHANGED, join, orphaned};
+use crate::engine::destination::{Action, MergeKey, Staged, TablePlan};
 use crate::engine::{Error, Result};
-use crate::model::table::{Dependent, ForeignKey};
+use crate::model::table::{Column, Dependent, ForeignKey};
 use crate::model::table_name::TableName;
 
-pub async fn publish(load: &MysqlLoad, rows_read: &[u64]) -> Result<Vec<u64>> {
+pub async fn publish(load: &MysqlLoad, staged: &[Staged]) -> Result<Vec<u64>> {
     let mut conn = load.lender.get().await?;
-    for table in &load.tables {
-        prepare(load, &mut conn, table).await.map_err(|error| error.context(table.plan.stream()))?;
-    }
-    let keys = tie(load, &mut conn).await?;
+    let prepare_all = async {
+        for table in &load.tables {
+            prepare(load, &mut conn, table).await.map_err(|error| error.context(table.plan.stream()))?;
+        }
+        tie(load, &mut conn).await
+    };
+    let keys = load.prepared.get_or_try_init(|| prepare_all).await?;
 
     // The timeout frees the tables and the fence from a worker that has frozen.
     conn.run("SET wait_timeout = 30").await?;
     let mut contention = Contention::new();
     let written = loop {
-        match change(load, &mut conn, &keys, rows_read).await {
+        match change(load, &mut conn, keys, staged).await {
             Ok(written) => break written,
             Err(error) => {
                 let rolled_back = conn.run("ROLLBACK").await;
@@ -45,6 +50,7 @@ async fn prepare(load: &MysqlLoad, session: &mut Session, table: &LoadTable) -> 
     keep_last(session, table).await?;
     if plan.creates() {
         let mut warnings = Vec::new();
+        load.state.forget(session, plan.stream()).await?;
         session.run(&load.create_statement(table, "")).await?;
         load.awaiting_commit.lock().push(plan.table.name.clone());
         create::add_indexes(session, &table.target(), &plan.table, &mut warnings).await?;
@@ -62,7 +68,7 @@ fn is_indexed(plan: &TablePlan, key: &MergeKey) -> bool {
     })
 }
 
-fn raw(table: &LoadTable) -> String {
+pub fn raw(table: &LoadTable) -> String {
     table.raw.as_ref().map(|raw| SQL.table(raw)).unwrap_or_default()
 }
 
@@ -78,7 +84,9 @@ pub async fn tie(load: &MysqlLoad, session: &mut Session) -> Result<Vec<Vec<Fore
             };
             match warning {
                 Some(warning) => table.warnings.lock().push(load.explain(Error::refused(warning)).message),
-                None if key.validated && !table.plan.columns.is_empty() => kept.push(key.clone()),
+                None if key.validated && !table.plan.columns.is_empty() && table.plan.action != Action::Delete => {
+                    kept.push(key.clone())
+                }
                 None => {}
             }
         }
@@ -88,7 +96,7 @@ pub async fn tie(load: &MysqlLoad, session: &mut Session) -> Result<Vec<Vec<Fore
 }
 
 /// Where a table's new rows are at this point.
-fn place_of(load: &MysqlLoad, name: &TableName) -> String {
+pub fn place_of(load: &MysqlLoad, name: &TableName) -> String {
     load.tables.iter().find(|table| table.plan.table.name == *name).map_or_else(|| SQL.table(name), LoadTable::target)
 }
 
@@ -101,21 +109,8 @@ pub async fn check_parents(
     keys: &[ForeignKey],
 ) -> Result<()> {
     for key in keys {
-        let pairs =
-            || key.columns.iter().zip(&key.parent_columns).map(|(ours, theirs)| (SQL.name(ours), SQL.name(theirs)));
-        let matched = join(pairs(), " AND ", |(ours, theirs)| format!("p.{theirs} = c.{ours}"));
-        let missing = join(pairs(), " AND ", |(ours, theirs)| format!("c.{ours} IS NOT NULL AND p.{theirs} IS NULL"));
-        if session
-            .finds(&format!(
-                "SELECT 1 FROM {rows} c LEFT JOIN {} p ON {matched} WHERE {missing}",
-                place_of(load, &key.parent)
-            ))
-            .await?
-        {
-            return Err(Error::refused(format!(
-                "rows of \"{child}\" would break the foreign key \"{}\"; {ORPHAN_HINT}",
-                key.name
-            )));
+        if session.finds(&format!("SELECT 1 {}", SQL.orphans(rows, key, &place_of(load, &key.parent)))).await? {
+            return Err(orphaned(format!("rows of \"{child}\" would break the foreign key \"{}\"", key.name)));
         }
     }
     Ok(())
@@ -159,24 +154,34 @@ pub fn insert(table: &LoadTable) -> String {
     )
 }
 
+pub async fn begin(session: &mut Session) -> Result<()> {
+    // Its gap locks keep another writer's rows from slipping in between a delete and its insert.
+    session.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ").await?;
+    session.run("START TRANSACTION").await.map(drop)
+}
+
 async fn change(
     load: &MysqlLoad,
     session: &mut Session,
     keys: &[Vec<ForeignKey>],
-    rows_read: &[u64],
+    staged: &[Staged],
 ) -> Result<Vec<u64>> {
-    // Its gap locks keep another writer's rows from slipping in between a delete and its insert.
-    session.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ").await?;
-    session.run("START TRANSACTION").await?;
+    begin(session).await?;
+    let changes_rows = |table: &LoadTable, staged: &Staged| staged.rows > 0 || table.plan.action == Action::Truncate;
     let mut written = Vec::new();
-    for (table, &rows_read) in load.tables.iter().zip(rows_read) {
-        let rows_written = write(session, table).await.map_err(|error| error.context(table.plan.stream()))?;
-        load.state.record(session, &table.plan.stream(), Receipt { rows_read, rows_written }, None).await?;
+    for (table, staged) in load.tables.iter().zip(staged) {
+        let mut rows_written = 0;
+        if changes_rows(table, staged) {
+            rows_written = write(session, table).await.map_err(|error| error.context(table.plan.stream()))?;
+        }
+        load.state.record(session, &table.plan.stream(), staged, rows_written, None).await?;
         written.push(rows_written);
     }
-    for (table, keys) in load.tables.iter().zip(keys) {
-        check_parents(load, session, &table.plan.table.name, &changed_rows(table), keys).await?;
-        check_children(load, session, &table.plan).await?;
+    for ((table, keys), staged) in load.tables.iter().zip(keys).zip(staged) {
+        if changes_rows(table, staged) {
+            check_parents(load, session, &table.plan.table.name, &changed_rows(table), keys).await?;
+            check_children(load, session, &table.plan).await?;
+        }
     }
     Ok(written)
 }
@@ -184,13 +189,12 @@ async fn change(
 /// The rows whose parents need checking: not the old ones, where the load can tell them apart.
 fn changed_rows(table: &LoadTable) -> String {
     let (plan, target) = (&table.plan, table.target());
-    let is_loaded = |name: &String| plan.column_names().any(|loaded| loaded == name);
     match plan.key.as_ref().filter(|key| is_indexed(plan, key)) {
         Some(key) => {
             format!("(SELECT d.* FROM {} s JOIN {target} d ON {})", raw(table), SQL.equal("d", "s", &key.columns))
         }
         None if plan.action == Action::Append
-            && plan.table.foreign_keys.iter().flat_map(|key| &key.columns).all(is_loaded) =>
+            && plan.table.foreign_keys.iter().all(|key| plan.loads_all(&key.columns)) =>
         {
             raw(table)
         }
@@ -200,8 +204,11 @@ fn changed_rows(table: &LoadTable) -> String {
 
 /// Rows that are deleted, or that get other values where a key refers to them, may leave children behind.
 async fn check_children(load: &MysqlLoad, session: &mut Session, plan: &TablePlan) -> Result<()> {
-    let may_vanish = |name: &String| plan.action == Action::Truncate || (plan.key.is_some() && !plan.is_key(name));
-    let children: std::collections::BTreeSet<_> = plan.table.dependents.iter().filter_map(Dependent::child).collect();
+    let may_vanish = |name: &String| {
+        matches!(plan.action, Action::Truncate | Action::Delete)
+            || (plan.key.is_some() && plan.updated_columns().any(|updated| updated == name))
+    };
+    let children: BTreeSet<_> = plan.table.dependents.iter().filter_map(Dependent::child).collect();
     for child in children {
         let mut keys = catalog::declared(session, child).await?.foreign_keys;
         keys.retain(|key| key.parent == plan.table.name && key.parent_columns.iter().any(may_vanish));
@@ -210,41 +217,17 @@ async fn check_children(load: &MysqlLoad, session: &mut Session, plan: &TablePla
     Ok(())
 }
 
-/// Never by `ON DUPLICATE KEY UPDATE`, which a second unique index would make overwrite another row.
+pub async fn empty(session: &mut Session, table: &LoadTable) -> Result<()> {
+    if table.plan.action == Action::Truncate {
+        session.run(&format!("DELETE FROM {}", table.target())).await?;
+    }
+    Ok(())
+}
+
 async fn write(session: &mut Session, table: &LoadTable) -> Result<u64> {
-    let (plan, target, raw) = (&table.plan, table.target(), raw(table));
-    if plan.columns.is_empty() {
-        return Ok(0);
-    }
-    if plan.action == Action::Truncate {
-        session.run(&format!("DELETE FROM {target}")).await?;
-    }
-    let written = match plan.key.as_ref().filter(|_| !plan.creates()) {
-        None => session.run(&format!("{} ORDER BY {ORDER_COLUMN}", insert(table))).await?.affected,
-        Some(key) => {
-            let matched = SQL.equal("d", "s", &key.columns);
-            if let Some(misspelled) =
-                SQL.misspelled_keys(&target, &raw, key, |column| format!("CAST({column} AS BINARY)"))
-                && session.finds(&misspelled).await?
-            {
-                return Err(Error::refused(KEYS_COLLIDE));
-            }
-            // Setting a key to itself gives the statement something to set where all columns are keys.
-            let assignments = join(plan.column_names(), ", ", |name| {
-                let side = if plan.updated_columns().any(|updated| updated == name) { "s" } else { "d" };
-                format!("d.{0} = {side}.{0}", SQL.name(name))
-            });
-            let not_older =
-                key.newer_by.as_ref().map(|name| format!("WHERE d.{0} IS NULL OR s.{0} >= d.{0}", SQL.name(name)));
-            let update = format!(
-                "UPDATE {target} d JOIN {raw} s ON {matched} SET {assignments} {}",
-                not_older.unwrap_or_default()
-            );
-            let updated = session.run(&update).await?.affected;
-            updated
-                + if plan.action == Action::Merge { insert_unmatched(session, table, key, &matched).await? } else { 0 }
-        }
-    };
+    let plan = &table.plan;
+    empty(session, table).await?;
+    let written = write_rows(session, table, "TRUE").await?;
     // The statements above hold the table's definition still until the commit.
     if !plan.creates() {
         let now = catalog::declared(session, &plan.table.name).await?;
@@ -258,13 +241,58 @@ async fn write(session: &mut Session, table: &LoadTable) -> Result<u64> {
     Ok(written)
 }
 
-async fn insert_unmatched(session: &mut Session, table: &LoadTable, key: &MergeKey, matched: &str) -> Result<u64> {
+fn as_spelled(column: String) -> String {
+    format!("CAST({column} AS BINARY)")
+}
+
+/// Applies the staged rows that meet the condition. Never by `ON DUPLICATE KEY UPDATE`, which a
+/// second unique index would make overwrite another row.
+pub async fn write_rows(session: &mut Session, table: &LoadTable, condition: &str) -> Result<u64> {
+    let (plan, target, raw) = (&table.plan, table.target(), raw(table));
+    let Some(key) = plan.key.as_ref().filter(|_| !plan.creates()) else {
+        return Ok(session
+            .run(&format!("{} WHERE {condition} ORDER BY {ORDER_COLUMN}", insert(table)))
+            .await?
+            .affected);
+    };
+    if plan.action == Action::Delete {
+        let matched = SQL.equal_exactly(&target, "s", plan, as_spelled);
+        return Ok(session.run(&format!("DELETE {target} FROM {target} JOIN {raw} s ON {matched}")).await?.affected);
+    }
+    if let Some(misspelled) = SQL.misspelled_keys(&target, &raw, key, as_spelled)
+        && session.finds(&misspelled).await?
+    {
+        return Err(Error::refused(KEYS_COLLIDE));
+    }
+    // Setting a key to itself gives the statement something to set where all columns are keys. It also keeps a fill
+    // or a mark from moving an `ON UPDATE` clock.
+    let is_clock =
+        |column: &&Column| plan.auxiliary && column.clauses.iter().any(|clause| clause.starts_with("ON UPDATE"));
+    let clocks = plan.table.columns.iter().filter(is_clock).map(|column| &column.name);
+    let assigned: BTreeSet<_> = plan.column_names().chain(clocks).collect();
+    let assignments = join(assigned, ", ", |name| {
+        let side = if plan.updated_columns().any(|updated| updated == name) { "s" } else { "d" };
+        format!("d.{0} = {side}.{0}", SQL.name(name))
+    });
+    let not_older = key.newer_by.as_ref().map(|name| format!("AND (d.{0} IS NULL OR s.{0} >= d.{0})", SQL.name(name)));
+    let matched = SQL.equal("d", "s", &key.columns);
+    let update = format!(
+        "UPDATE {target} d JOIN {raw} s ON {matched} SET {assignments} WHERE {condition} {}",
+        not_older.unwrap_or_default()
+    );
+    let updated = session.run(&update).await?.affected;
+    Ok(updated + if plan.action == Action::Merge { insert_unmatched(session, table, key, condition).await? } else { 0 })
+}
+
+async fn insert_unmatched(session: &mut Session, table: &LoadTable, key: &MergeKey, condition: &str) -> Result<u64> {
     let (target, raw) = (table.target(), raw(table));
     if is_indexed(&table.plan, key) {
-        let unmatched = format!("LEFT JOIN {target} d ON {matched} WHERE d.{} IS NULL", SQL.name(&key.columns[0]));
+        let (matched, first) = (SQL.equal("d", "s", &key.columns), SQL.name(&key.columns[0]));
+        let unmatched = format!("LEFT JOIN {target} d ON {matched} WHERE d.{first} IS NULL AND {condition}");
         return Ok(session.run(&format!("{} {unmatched}", insert(table))).await?.affected);
     }
     // Only the staging has an index, and only an inner join can be turned round to use it.
-    session.run(&format!("DELETE {raw} FROM {target} d JOIN {raw} ON {}", SQL.equal("d", &raw, &key.columns))).await?;
-    Ok(session.run(&insert(table)).await?.affected)
+    let matched = SQL.equal("d", &raw, &key.columns);
+    session.run(&format!("DELETE {raw} FROM {target} d JOIN {raw} ON {matched} WHERE {condition}")).await?;
+    Ok(session.run(&format!("{} WHERE {condition}", insert(table))).await?.affected)
 }

@@ -25,8 +25,16 @@ fn kind(table_type: &str) -> TableKind {
 
 /// The table as it is declared now.
 pub async fn declared(session: &mut Session, name: &TableName) -> Result<Table> {
+    ddl::table(name, &definition(session, name).await?).ok_or_else(unreadable)
+}
+
+pub async fn definition(session: &mut Session, name: &TableName) -> Result<String> {
     let [_, create] = session.rows(&format!("SHOW CREATE TABLE {}", SQL.table(name))).await?.pop().unwrap_or_default();
-    ddl::table(name, &create).ok_or_else(|| Error::refused("the table's definition can't be read"))
+    Ok(create)
+}
+
+pub fn unreadable() -> Error {
+    Error::refused("the table's definition can't be read")
 }
 
 /// Only the columns, which is all that a view has, and all that a login with privileges on columns may see.

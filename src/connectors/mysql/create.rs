@@ -99,7 +99,7 @@ impl Builder {
         )
     }
 
-    fn column(&self, column: &Column, is_key: bool, counts: bool) -> String {
+    pub fn column(&self, column: &Column, is_key: bool, counts: bool) -> String {
         let mut parts = vec![self.column_type(column)];
         match &column.generated {
             Some(generated) => parts.push(generated.clause.clone()),
@@ -144,7 +144,7 @@ pub fn prefixed(table: &Table, name: &str, columns_in_key: usize) -> String {
 async fn attempt(session: &mut Session, sql: &str, makes: &str) -> Result<Option<String>> {
     match session.run(sql).await {
         Err(error)
-            if matches!(error.kind, ErrorKind::Refused | ErrorKind::Undefined)
+            if matches!(error.kind, ErrorKind::Refused | ErrorKind::Undefined | ErrorKind::Row)
                 && !error.message.starts_with(KEY_REPEATS) =>
         {
             Ok(Some(format!("not carried over: {makes} ({error})")))

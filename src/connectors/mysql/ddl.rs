@@ -106,6 +106,18 @@ pub fn table(name: &TableName, create: &str) -> Option<Table> {
     Some(table)
 }
 
+/// The words of a column's definition, with the name and the type taken off.
+pub fn column_attributes<'a>(create: &'a str, name: &str) -> Option<Vec<&'a str>> {
+    let definitions = inside(words(create).into_iter().find(|word| word.starts_with('('))?);
+    let is_wanted = |definition: &&[&str]| definition.first().and_then(|word| unquoted(word)).as_deref() == Some(name);
+    let attributes = definitions.split(|word| *word == ",").find(is_wanted)?.iter().skip(2).copied();
+    Some(attributes.skip_while(|word| is_sign(word)).collect())
+}
+
+fn is_sign(word: &str) -> bool {
+    matches!(word, "unsigned" | "zerofill")
+}
+
 /// Older servers leave out a character set's default collation.
 fn usual_collation(charset: &str) -> String {
     format!("{charset}_{}", if charset == "latin1" { "swedish_ci" } else { "general_ci" })
@@ -113,7 +125,7 @@ fn usual_collation(charset: &str) -> String {
 
 fn add_column(table: &mut Table, definition: &[&str], table_collation: Option<&str>) -> Option<()> {
     let (name, rest) = definition.split_first()?;
-    let type_words = 1 + rest.iter().skip(1).take_while(|word| matches!(**word, "unsigned" | "zerofill")).count();
+    let type_words = 1 + rest.iter().skip(1).take_while(|word| is_sign(word)).count();
     let (declared, rest) = rest.split_at_checked(type_words)?;
     let mut column = types::column(&unquoted(name)?, &declared.join(" "));
     if matches!(column.logical, LogicalType::Text { .. }) {

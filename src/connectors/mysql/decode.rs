@@ -4,14 +4,17 @@ use mysql_common::constants::{ColumnFlags, ColumnType as Wire};
 use mysql_common::packets::Column as WireColumn;
 
 use super::session::malformed;
+use crate::engine::Result;
 use crate::engine::source::{ReadColumn, ReadRequest};
 use crate::engine::value::temporal::{self, MICROS_PER_DAY, Moment, Spelling};
-use crate::engine::value::{BatchBuilder, Cell};
-use crate::engine::{Error, Result};
+use crate::engine::value::{BatchBuilder, Cell, Misfit};
 use crate::model::types::LogicalType;
 
 /// The first two bits of a row's NULL map mean nothing.
 const NULL_MAP_OFFSET: usize = 2;
+
+const ZERO_DATE: Misfit =
+    Misfit::Because("a value is a zero date or no real date; `zero_dates: null` makes these NULL");
 
 /// How a column's values come.
 #[derive(Clone, Copy)]
@@ -104,14 +107,13 @@ impl Decoder {
                     push_unsigned(batch, index, column, number)?;
                 }
                 form => match self.temporal(form, &mut row)? {
-                    Some(text) => batch.push(index, Cell::RawText(text))?,
-                    None if request.zero_dates_as_null => {
+                    (text, true) => batch.push(index, Cell::RawText(text))?,
+                    (text, false) if !request.zero_dates_as_null => {
+                        batch.refuse(index, Cell::RawText(text), ZERO_DATE)?
+                    }
+                    (_, false) => {
                         self.zero_dates[index] += 1;
                         batch.push(index, Cell::Null)?;
-                    }
-                    None => {
-                        let problem = "a value is a zero date or no real date; `zero_dates: null` makes these NULL";
-                        return Err(Error::in_column(&column.source.name, problem));
                     }
                 },
             }
@@ -119,22 +121,17 @@ impl Decoder {
         Ok(())
     }
 
-    /// `None` for a date that is no date.
+    /// With false for a date that is no date.
     #[inline(always)]
-    fn temporal(&mut self, form: Form, row: &mut Unread<'_>) -> Result<Option<&[u8]>> {
-        let spelling = &mut self.spelling;
+    fn temporal(&mut self, form: Form, row: &mut Unread<'_>) -> Result<(&[u8], bool)> {
+        let (spelling, mut is_real) = (&mut self.spelling, true);
         spelling.clear();
         match form {
             Form::Epoch => {
                 let micros = row.signed(8)?;
-                let moment = Moment {
-                    days: micros.div_euclid(MICROS_PER_DAY),
-                    micros: micros.rem_euclid(MICROS_PER_DAY),
-                    zoned: true,
-                };
                 self.text.clear();
-                temporal::write_moment(&mut self.text, moment, true);
-                return Ok((micros != 0).then_some(self.text.as_bytes()));
+                temporal::write_moment(&mut self.text, Moment::at(micros, true), true);
+                return Ok(if micros == 0 { (b"0000-00-00 00:00:00", false) } else { (self.text.as_bytes(), true) });
             }
             // A `TIME` is a span, which may be negative or longer than a day.
             Form::Time => {
@@ -145,9 +142,7 @@ impl Decoder {
             _ => {
                 let [low, high, month, day, clock @ .., _] = row.fields()?;
                 let (year, month, day) = (u16::from_le_bytes([low, high]).into(), month.into(), day.into());
-                if year == 0 || temporal::days_since_1970(year, month, day).is_none() {
-                    return Ok(None);
-                }
+                is_real = year != 0 && temporal::days_since_1970(year, month, day).is_some();
                 spelling.date(year, month, day);
                 if let Form::DateTime { zone } = form {
                     spelling.push(b" ");
@@ -156,7 +151,7 @@ impl Decoder {
                 }
             }
         }
-        Ok(Some(spelling.as_bytes()))
+        Ok((spelling.as_bytes(), is_real))
     }
 }
 

@@ -10,12 +10,13 @@ use super::load::MysqlLoad;
 use super::server::Server;
 use super::state::State;
 use super::types::{self, Declared};
-use super::{SQL, literal};
-use crate::engine::catalog::{Capabilities, Catalog};
-use crate::engine::destination::{Action, Claim, Destination, Dialect, Load, Receipt, Room, TablePlan};
+use super::{SQL, alter, literal};
+use crate::engine::checkpoint::States;
+use crate::engine::destination::{Action, Alteration, Claim, Destination, Dialect, Load, Room, TablePlan};
+use crate::engine::source::Source;
 use crate::engine::value::Cell;
 use crate::engine::{Error, Result};
-use crate::model::table::{CatalogEntry, Column, Table};
+use crate::model::table::{Column, Table};
 use crate::model::table_name::TableName;
 use crate::model::types::{LogicalType, NativeType};
 
@@ -50,21 +51,9 @@ impl Warehouse {
 }
 
 #[async_trait]
-impl Catalog for Warehouse {
-    fn capabilities(&self) -> &'static Capabilities {
-        self.server.capabilities()
-    }
-
-    fn identity(&self) -> &str {
-        self.server.identity()
-    }
-
-    fn dialect(&self) -> &str {
-        self.server.dialect()
-    }
-
-    async fn tables(&self) -> Result<Vec<CatalogEntry>> {
-        self.server.tables().await
+impl Destination for Warehouse {
+    fn source(&self) -> &dyn Source {
+        &self.server
     }
 
     async fn describe(&self, names: &[TableName]) -> Result<HashMap<TableName, Result<Table>>> {
@@ -75,10 +64,7 @@ impl Catalog for Warehouse {
         }
         Ok(described)
     }
-}
 
-#[async_trait]
-impl Destination for Warehouse {
     fn default_schema(&self) -> Option<&str> {
         self.server.facts.database.as_deref()
     }
@@ -100,17 +86,33 @@ impl Destination for Warehouse {
         }
     }
 
-    async fn claim(&self, claim: &Claim, streams: &[String]) -> Result<HashMap<String, Receipt>> {
+    async fn states(&self, claim: &Claim) -> Result<States> {
+        match self.state(claim) {
+            Ok(state) if state.exists().await?.0 => state.read().await,
+            _ => Ok(States::new()),
+        }
+    }
+
+    async fn ledger_part(&self, claim: &Claim, stream: &str, part: u32) -> Result<Vec<u8>> {
+        self.state(claim)?.ledger_part(stream, part).await
+    }
+
+    async fn claim(&self, claim: &Claim, streams: &[String]) -> Result<States> {
         let state = self.state(claim)?;
-        if !state.exists().await? {
-            if streams.is_empty() {
-                return Ok(HashMap::new());
+        match state.exists().await? {
+            (false, _) if streams.is_empty() => return Ok(States::new()),
+            (_, false) => {
+                let create =
+                    async { self.ensure_database(&state.schema).await.and(state.create(&self.server.facts).await) };
+                create.await.map_err(|error| error.context("the table for receipts, which `state_schema` moves"))?;
             }
-            let create =
-                async { self.ensure_database(&state.schema).await.and(state.create(&self.server.facts).await) };
-            create.await.map_err(|error| error.context("the table for receipts, which `state_schema` moves"))?;
+            (_, true) => {}
         }
         state.claim(streams).await
+    }
+
+    async fn alter(&self, plan: &TablePlan, alterations: &[Alteration]) -> Result<()> {
+        alter::alter(&self.server.lender, &self.builder, &plan.table, alterations).await
     }
 
     async fn begin(&self, claim: &Claim, plans: Vec<TablePlan>) -> Result<Arc<dyn Load>> {
@@ -148,6 +150,10 @@ impl Dialect for Warehouse {
             _ => return None,
         };
         Some(if Declared::of(column).is_large() { format!("({sql})") } else { sql })
+    }
+
+    fn holds(&self, wide: &Column, narrow: &Column) -> bool {
+        types::holds(wide, narrow)
     }
 
     fn now(&self, column: &Column) -> Option<String> {

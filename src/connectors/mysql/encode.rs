@@ -91,7 +91,7 @@ impl Encoder {
             for (view, field) in views.iter().zip(&self.fields) {
                 let cell = view.get(row);
                 let bytes =
-                    field.guard.bytes(cell, &mut scratch).map_err(|misfit| Error::in_column(&field.name, misfit))?;
+                    field.guard.bytes(cell, &mut scratch).map_err(|misfit| Error::bad_value(&field.name, misfit))?;
                 match bytes {
                     None => out.extend_from_slice(if self.as_file { b"\\N" } else { b"NULL" }),
                     Some(bytes) if self.as_file => field.write(bytes, *b"\t\n", out),

@@ -14,10 +14,14 @@ pub fn refusal(code: u16, message: &str) -> Error {
         1054 | 1146 | 1305 => ErrorKind::Undefined,
         1040 | 1203 | 1205 | 1213 | 1226 => ErrorKind::Contention,
         1053 | 1153 | 1317 | 1927 | 3169 | 4031 => ErrorKind::Network,
+        1048 | 1062 | 1263..=1265 | 1292 | 1300 | 1366 | 1367 | 1406 | 1416 | 1526 | 1586 | 1642..=1644 => {
+            ErrorKind::Row
+        }
+        1690 | 3140 | 3819 | 3988 | 4025 => ErrorKind::Row,
         _ => ErrorKind::Refused,
     };
     // These name only tables, columns and SQL. Any other may quote a value.
-    let is_about_names = kind != ErrorKind::Refused
+    let is_about_names = !matches!(kind, ErrorKind::Refused | ErrorKind::Row)
         || matches!(code, 1005 | 1050 | 1060 | 1064 | 1067 | 1071 | 1103 | 1166 | 1170 | 1356 | 1364 | 1412)
         || matches!(code, 1822 | 1825 | 1830 | 3780 | 3819 | 4025);
     let text = match (code, column_in(message)) {

@@ -8,16 +8,19 @@ use std::sync::atomic::AtomicU64;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 
 use super::create::Builder;
 use super::encode::Encoder;
 use super::session::Lender;
 use super::state::State;
 use super::writer::MysqlWriter;
-use super::{SQL, apply, swap};
+use super::{SQL, apply, sift, swap};
 use crate::connectors::sql::join;
-use crate::engine::destination::{Action, Load, Published, TablePlan, Writer};
+use crate::engine::aside::RejectBin;
+use crate::engine::destination::{Action, Load, Published, Staged, TablePlan, Writer};
 use crate::engine::{Error, Result};
+use crate::model::table::ForeignKey;
 use crate::model::table_name::TableName;
 
 pub struct MysqlLoad {
@@ -26,6 +29,8 @@ pub struct MysqlLoad {
     pub builder: Arc<Builder>,
     pub tables: Vec<LoadTable>,
     swaps: bool,
+    /// Set once the tables are ready for the transaction: the foreign keys that the rows of each must keep.
+    pub prepared: OnceCell<Vec<Vec<ForeignKey>>>,
     /// New tables that are in place and empty, waiting for the group's transaction.
     pub awaiting_commit: Mutex<Vec<TableName>>,
 }
@@ -70,7 +75,7 @@ impl MysqlLoad {
             LoadTable { plan, raw, draft, encoder, rows_numbered: AtomicU64::new(0), warnings: Mutex::default() }
         };
         let tables = plans.into_iter().map(table).collect();
-        Ok(Self { lender, state, builder, tables, swaps, awaiting_commit: Mutex::default() })
+        Ok(Self { lender, state, builder, tables, swaps, prepared: OnceCell::new(), awaiting_commit: Mutex::default() })
     }
 
     pub async fn make_staging(&self) -> Result<()> {
@@ -116,9 +121,8 @@ impl Load for MysqlLoad {
         Ok(Box::new(MysqlWriter::new(self, table)))
     }
 
-    async fn publish(&self, rows_read: &[u64]) -> Result<Vec<Published>> {
-        let written =
-            if self.swaps { swap::publish(self, rows_read).await } else { apply::publish(self, rows_read).await };
+    async fn publish(&self, staged: &[Staged]) -> Result<Vec<Published>> {
+        let written = if self.swaps { swap::publish(self, staged).await } else { apply::publish(self, staged).await };
         let written = written.map_err(|error| self.explain(error))?;
         if self.tables.iter().any(|table| table.raw.is_some()) {
             self.discard(Vec::new()).await;
@@ -128,6 +132,10 @@ impl Load for MysqlLoad {
             warnings: table.warnings.lock().clone(),
         };
         Ok(self.tables.iter().zip(written).map(published).collect())
+    }
+
+    async fn sift(&self, bins: &[Option<Arc<RejectBin>>]) -> Result<Vec<u64>> {
+        sift::sift(self, bins).await.map_err(|error| self.explain(error))
     }
 
     async fn abort(&self) {

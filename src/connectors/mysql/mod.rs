@@ -1,9 +1,11 @@
 //! MySQL 8 and later, and MariaDB. Rows are read with the binary protocol and written with `LOAD DATA`.
 
+mod alter;
 mod apply;
 mod catalog;
 mod connect;
 mod create;
+mod cursor;
 mod ddl;
 mod decode;
 mod destination;
@@ -13,6 +15,7 @@ mod load;
 mod read;
 mod server;
 mod session;
+mod sift;
 mod state;
 mod swap;
 mod types;
@@ -42,7 +45,7 @@ pub(super) static CAPABILITIES: Capabilities = CASE_SENSITIVE;
 /// For a server with `lower_case_table_names`.
 static FOLDING_NAMES: Capabilities = Capabilities { fold_table: str::to_lowercase, ..CASE_SENSITIVE };
 
-const SQL: Syntax = Syntax { quote: '`', lexer: &sqlparser::dialect::MySqlDialect {} };
+const SQL: Syntax = Syntax { quote: '`', lexer: &sqlparser::dialect::MySqlDialect {}, cursor: &cursor::Comparisons };
 
 /// For sessions in our own `sql_mode`, in which a backslash escapes.
 fn literal(text: &str) -> String {

@@ -6,14 +6,15 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use mysql_common::packets::Column as WireColumn;
 
-use super::SQL;
 use super::connect::{LOGIN_SETTINGS, OWN_SETTINGS};
 use super::decode::Decoder;
 use super::server::Server;
 use super::session::{Conn, Statement, checked, is_end};
 use super::types::{self, Declared};
+use super::{SQL, cursor};
 use crate::connectors::sql::{SOURCE_CHANGED, join};
 use crate::connectors::user_sql;
+use crate::engine::cursor::{Position, Timing, Writers};
 use crate::engine::source::{Origin, Partition, ReadColumn, ReadRequest, Reader, Sink, Source};
 use crate::engine::value::{BatchBuilder, Conversion, classify};
 use crate::engine::{Error, Result};
@@ -29,6 +30,14 @@ impl Server {
         conn.run(&format!("SET {OWN_SETTINGS}")).await?;
         conn.release();
         Ok(statement)
+    }
+
+    async fn begin_reading(&self, isolation: &str) -> Result<Box<Snapshot>> {
+        let mut conn = self.lender.get().await?;
+        conn.run(&format!("SET {LOGIN_SETTINGS}")).await?;
+        conn.run(&format!("SET TRANSACTION ISOLATION LEVEL {isolation}")).await?;
+        conn.run("START TRANSACTION READ ONLY").await?;
+        Ok(Box::new(Snapshot { conn }))
     }
 }
 
@@ -46,17 +55,36 @@ impl Source for Server {
     }
 
     async fn open(&self, requests: &[Arc<ReadRequest>], _join: Option<&str>) -> Result<Box<dyn Reader>> {
-        let mut conn = self.lender.get().await?;
-        conn.run(&format!("SET {LOGIN_SETTINGS}")).await?;
-        conn.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ").await?;
-        conn.run("START TRANSACTION READ ONLY").await?;
+        let mut snapshot = self.begin_reading("REPEATABLE READ").await?;
         // The snapshot starts with the first row read. By then no table of the group can be truncated or altered.
         for request in requests.iter().skip(1) {
             if let Origin::Table(table, _) = &request.origin {
-                conn.run(&format!("SELECT 1 FROM {} LIMIT 0", SQL.table(table))).await?;
+                snapshot.conn.run(&format!("SELECT 1 FROM {} LIMIT 0", SQL.table(table))).await?;
             }
         }
-        Ok(Box::new(Snapshot { conn }))
+        Ok(snapshot)
+    }
+
+    async fn open_uncommitted(&self) -> Result<Option<Box<dyn Reader>>> {
+        Ok(Some(self.begin_reading("READ UNCOMMITTED").await?))
+    }
+
+    async fn timing(&self) -> Result<Timing> {
+        let mut snapshot = self.begin_reading("REPEATABLE READ").await?;
+        let timing = cursor::timing(&mut snapshot.conn).await?;
+        snapshot.finish().await;
+        Ok(timing)
+    }
+
+    async fn highest(&self, request: &ReadRequest) -> Result<Option<Position>> {
+        let mut snapshot = self.begin_reading("REPEATABLE READ").await?;
+        let highest = cursor::highest(&mut snapshot.conn, request).await?;
+        snapshot.finish().await;
+        Ok(highest)
+    }
+
+    async fn writers(&self) -> Result<Writers> {
+        cursor::writers(self).await
     }
 
     async fn close(&self) {
@@ -87,16 +115,14 @@ fn is_timestamp(column: &ReadColumn) -> bool {
 fn select(request: &ReadRequest) -> Result<String> {
     let list = join(&request.columns, ", ", |column| match (SQL.name(&column.source.name), is_timestamp(column)) {
         // As text it would be in the session's zone, where an hour may come twice.
-        (name, true) => {
-            format!("IF({name} IS NULL, NULL, CAST(COALESCE(UNIX_TIMESTAMP({name}), 0) * 1000000 AS SIGNED))")
-        }
+        (name, true) => format!("IF({name} IS NULL, NULL, {})", cursor::micros_since_1970(&name)),
         (name, false) => name,
     });
     match &request.origin {
-        Origin::Query(query) => {
+        Origin::Query(query) if request.range.is_none() => {
             SQL.select(&list, &ReadRequest { origin: Origin::Query(ordered(query)?), ..request.clone() }, None)
         }
-        Origin::Table(..) => SQL.select(&list, request, None),
+        _ => SQL.select(&list, request, None),
     }
 }
 
@@ -146,9 +172,7 @@ impl Reader for Snapshot {
                 sink.push(full).await?;
             }
         }
-        if let Some(last) = batch.take()? {
-            sink.push(last).await?;
-        }
+        sink.push(batch.take()?).await?;
         for (count, column) in decoder.zero_dates.iter().zip(&request.columns).filter(|(count, _)| **count > 0) {
             sink.warn(&format!("column \"{}\": {count} zero dates became NULL", column.source.name));
         }

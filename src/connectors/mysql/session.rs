@@ -6,10 +6,11 @@ use mysql_common::io::ParseBuf;
 use mysql_common::packets::{Column, CommonOkPacket, ErrPacket, OkPacketDeserializer, StmtPacket};
 use mysql_common::proto::MyDeserialize;
 
-use super::connect::Target;
+use super::connect::{LONG_WAITS, Target};
 use super::error::refusal;
 use super::wire::Wire;
 use crate::connectors::pool;
+use crate::connectors::retry::Contention;
 use crate::engine::{Error, ErrorKind, Result};
 
 pub type Pool = pool::Pool<Target>;
@@ -122,6 +123,16 @@ impl Session {
             String::from_utf8_lossy(row.get(index).map_or(&[][..], Vec::as_slice)).into_owned()
         };
         Ok(self.run(sql).await?.rows.iter().map(|row| std::array::from_fn(|index| text(row, index))).collect())
+    }
+
+    /// Runs DDL on a table that is in use. While it waits for its lock, new readers queue behind it, so each wait is short.
+    pub async fn run_exclusive(&mut self, sql: &str) -> Result<()> {
+        self.run("SET lock_wait_timeout = 1").await?;
+        let mut contention = Contention::new();
+        while let Err(error) = self.run(sql).await {
+            contention.wait_or_give_up(error).await?;
+        }
+        self.run(&format!("SET {LONG_WAITS}")).await.map(drop)
     }
 
     pub async fn finds(&mut self, sql: &str) -> Result<bool> {

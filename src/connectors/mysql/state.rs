@@ -1,19 +1,18 @@
-//! Fences, receipts, and the sweeping of staging.
+//! Fences, checkpoints, ledgers, and the sweeping of staging.
 //!
-//! `RENAME` commits by itself, so a swap can't lock the fence or carry a receipt in a transaction. It writes the
-//! receipt beforehand with a mark, which is also the new table's comment: the receipt holds once the table has that
-//! comment. A successor fences a swap off by dropping its staging.
-
-use std::collections::HashMap;
+//! `RENAME` commits by itself, so a swap can't lock the fence or carry a checkpoint in a transaction. It writes the
+//! checkpoint beforehand with a mark, which is also the new table's comment: the checkpoint holds once the table has
+//! that comment. A successor fences a swap off by dropping its staging.
 
 use tokio::sync::Mutex;
 
 use super::server::Facts;
 use super::session::{Conn, Lender, Session};
 use super::{SQL, literal};
-use crate::connectors::sql::{STATE_TABLE, join};
+use crate::connectors::sql::{LEDGER_TABLE, STATE_TABLE, join};
 use crate::connectors::staging::{Mark, PREFIX, StagingNames};
-use crate::engine::destination::{Claim, Receipt};
+use crate::engine::checkpoint::{States, StreamState};
+use crate::engine::destination::{Claim, Staged};
 use crate::engine::{Error, ErrorKind, Result};
 use crate::model::table_name::TableName;
 
@@ -37,6 +36,10 @@ impl State {
         SQL.table(&TableName::new(Some(&self.schema), STATE_TABLE))
     }
 
+    fn ledger(&self) -> String {
+        SQL.table(&TableName::new(Some(&self.schema), LEDGER_TABLE))
+    }
+
     fn ours(&self) -> String {
         format!("owner = {}", literal(&self.claim.owner))
     }
@@ -45,27 +48,33 @@ impl State {
         format!("Loaded by Acequia, run {} ({:x})", self.claim.run, self.names.mark.token ^ self.names.mark.fence)
     }
 
-    pub async fn exists(&self) -> Result<bool> {
+    /// Whether the states are there, and whether the ledgers are too.
+    pub async fn exists(&self) -> Result<(bool, bool)> {
         let sql = format!(
-            "SELECT 1 FROM information_schema.tables WHERE table_schema = {} AND table_name = '{STATE_TABLE}'",
+            "SELECT table_name FROM information_schema.tables WHERE table_schema = {} AND table_name IN ('{STATE_TABLE}', '{LEDGER_TABLE}')",
             literal(&self.schema)
         );
-        Ok(!self.lender.rows::<0>(&sql).await?.is_empty())
+        let found = self.lender.rows(&sql).await?;
+        Ok((found.iter().any(|[name]| name == STATE_TABLE), found.len() == 2))
     }
 
     pub async fn create(&self, facts: &Facts) -> Result<()> {
-        let sql = format!(
-            "CREATE TABLE IF NOT EXISTS {} (owner varchar(100), stream varchar(300), fence bigint NOT NULL, run char(36),
-                 rows_read bigint, rows_written bigint, published_at datetime, mark varchar(100), PRIMARY KEY (owner, stream))
-             ENGINE = InnoDB COLLATE {}",
-            self.table(),
-            facts.exact_collation()
-        );
-        self.lender.run(&sql).await
+        let states =
+            "fence bigint NOT NULL, run char(36), rows_written bigint, checkpoint longtext, published_at datetime,
+                      mark varchar(100), PRIMARY KEY (owner, stream)";
+        let ledgers = "part bigint, hashes mediumblob NOT NULL, PRIMARY KEY (owner, stream, part)";
+        for (table, columns) in [(self.table(), states), (self.ledger(), ledgers)] {
+            let options = format!("ENGINE = InnoDB COLLATE {}", facts.exact_collation());
+            let sql = format!(
+                "CREATE TABLE IF NOT EXISTS {table} (owner varchar(100), stream varchar(300), {columns}) {options}"
+            );
+            self.lender.run(&sql).await?;
+        }
+        Ok(())
     }
 
-    pub async fn claim(&self, streams: &[String]) -> Result<HashMap<String, Receipt>> {
-        let (table, ours, Claim { owner, fence, run, .. }) = (self.table(), self.ours(), &self.claim);
+    pub async fn claim(&self, streams: &[String]) -> Result<States> {
+        let (table, ours, Claim { owner, fence, .. }) = (self.table(), self.ours(), &self.claim);
         let mut conn = self.lender.get().await?;
         // Each of these locks its rows, which waits out a publish in flight.
         conn.run(&format!("UPDATE {table} SET fence = {fence} WHERE {ours} AND fence < {fence}")).await?;
@@ -77,39 +86,84 @@ impl State {
             .await?;
         }
         self.sweep(&mut conn, false).await?;
+        conn.release();
+        self.read().await
+    }
 
-        let mut receipts = HashMap::new();
-        let sql = format!("SELECT stream, rows_read, rows_written, mark FROM {table} WHERE {ours} AND run = '{run}'");
-        for [stream, read, written, mark] in conn.rows(&sql).await? {
+    pub async fn read(&self) -> Result<States> {
+        let (mut conn, mut states) = (self.lender.get().await?, States::new());
+        let (table, ours) = (self.table(), self.ours());
+        let sql =
+            format!("SELECT stream, run, rows_written, checkpoint, mark FROM {table} WHERE {ours} AND run IS NOT NULL");
+        for [stream, run, written, note, mark] in conn.rows(&sql).await? {
             if mark.is_empty() || has_comment(&mut conn, &TableName::parse(&stream), &mark).await? {
-                receipts.insert(
-                    stream,
-                    Receipt { rows_read: read.parse().unwrap_or(0), rows_written: written.parse().unwrap_or(0) },
-                );
+                states.insert(stream, StreamState { run, rows_written: written.parse().unwrap_or(0), note });
             }
         }
         conn.release();
-        Ok(receipts)
+        Ok(states)
     }
 
-    /// Fails where the stream is no longer ours. With a mark, the receipt waits for its swap.
+    pub async fn ledger_part(&self, stream: &str, part: u32) -> Result<Vec<u8>> {
+        let mut conn = self.lender.get().await?;
+        let sql = format!(
+            "SELECT hashes FROM {} WHERE {} AND stream = {} AND part = {part}",
+            self.ledger(),
+            self.ours(),
+            literal(stream)
+        );
+        let found = conn.run(&sql).await?.rows.pop().and_then(|mut row| row.pop());
+        conn.release();
+        Ok(found.unwrap_or_default())
+    }
+
+    /// Fails where a stream is no longer ours.
+    async fn update(&self, session: &mut Session, streams: &[String], assignments: &str) -> Result<()> {
+        let (listed, fence) = (join(streams, ", ", |stream| literal(stream)), self.claim.fence);
+        let sql = format!(
+            "UPDATE {} SET {assignments} WHERE {} AND stream IN ({listed}) AND fence = {fence}",
+            self.table(),
+            self.ours()
+        );
+        if session.run(&sql).await?.affected == streams.len() as u64 { Ok(()) } else { Err(Error::fenced()) }
+    }
+
+    /// Belongs in a transaction. With a mark, the checkpoint waits for its swap.
     pub async fn record(
         &self,
         session: &mut Session,
         stream: &str,
-        receipt: Receipt,
+        staged: &Staged,
+        rows_written: u64,
         mark: Option<&str>,
     ) -> Result<()> {
-        let (Claim { run, fence, .. }, Receipt { rows_read, rows_written }) = (&self.claim, receipt);
-        let sql = format!(
-            "UPDATE {} SET run = '{run}', rows_read = {rows_read}, rows_written = {rows_written}, published_at = NOW(), mark = {}
-             WHERE {} AND stream = {} AND fence = {fence}",
-            self.table(),
+        let Some(checkpoint) = &staged.checkpoint else { return Ok(()) };
+        let assignments = format!(
+            "run = '{}', rows_written = {rows_written}, checkpoint = {}, published_at = NOW(), mark = {}",
+            self.claim.run,
+            literal(&checkpoint.note),
             mark.map_or("NULL".into(), literal),
-            self.ours(),
-            literal(stream)
         );
-        if session.run(&sql).await?.affected == 1 { Ok(()) } else { Err(Error::fenced()) }
+        self.update(session, &[stream.to_owned()], &assignments).await?;
+        let Some(ledger) = &checkpoint.ledger else { return Ok(()) };
+        let (table, owner, stream) = (self.ledger(), literal(&self.claim.owner), literal(stream));
+        session.run(&format!("DELETE FROM {table} WHERE owner = {owner} AND stream = {stream}")).await?;
+        for (part, hashes) in ledger.parts() {
+            session
+                .run(&format!("INSERT INTO {table} VALUES ({owner}, {stream}, {part}, x'{}')", hex::encode(hashes?)))
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Follows a swap.
+    pub async fn confirm(&self, session: &mut Session, streams: Vec<String>) -> Result<()> {
+        self.update(session, &streams, "mark = NULL").await
+    }
+
+    /// For a table that is about to be made anew, and that a crash could leave empty under its old checkpoint.
+    pub async fn forget(&self, session: &mut Session, stream: String) -> Result<()> {
+        self.update(session, &[stream], "run = NULL, checkpoint = NULL").await
     }
 
     /// Must come before any staging is made.

@@ -3,21 +3,19 @@
 use std::time::{Duration, Instant};
 
 use super::apply::{check_parents, insert, keep_last, tie};
-use super::connect::LONG_WAITS;
 use super::load::MysqlLoad;
 use super::session::Session;
 use super::{SQL, create};
-use crate::connectors::retry::Contention;
 use crate::connectors::sql::join;
-use crate::engine::destination::Receipt;
+use crate::engine::destination::Staged;
 use crate::engine::{Error, ErrorKind, Result};
 use crate::model::table_name::TableName;
 
 const OLD_SNAPSHOT_PATIENCE: Duration = Duration::from_secs(2);
 
-pub async fn publish(load: &MysqlLoad, rows_read: &[u64]) -> Result<Vec<u64>> {
+pub async fn publish(load: &MysqlLoad, staged: &[Staged]) -> Result<Vec<u64>> {
     let mut conn = load.lender.get().await?;
-    let mut written = rows_read.to_vec();
+    let mut written: Vec<_> = staged.iter().map(|staged| staged.rows).collect();
     for (table, written) in load.tables.iter().zip(&mut written) {
         let mut warnings = Vec::new();
         let furnish = async {
@@ -38,19 +36,17 @@ pub async fn publish(load: &MysqlLoad, rows_read: &[u64]) -> Result<Vec<u64>> {
         check_parents(load, &mut conn, &table.plan.table.name, &table.target(), &keys).await?;
     }
 
-    let record = async |session: &mut Session, mark: Option<&str>| {
-        for ((table, &rows_read), &rows_written) in load.tables.iter().zip(rows_read).zip(&written) {
-            let mark = mark.filter(|_| table.draft.is_some());
-            load.state.record(session, &table.plan.stream(), Receipt { rows_read, rows_written }, mark).await?;
-        }
-        Ok::<_, Error>(())
-    };
-    record(&mut conn, Some(&load.state.swap_mark())).await?;
+    conn.run("START TRANSACTION").await?;
+    for ((table, staged), &rows_written) in load.tables.iter().zip(staged).zip(&written) {
+        let mark = table.draft.as_ref().map(|_| load.state.swap_mark());
+        load.state.record(&mut conn, &table.plan.stream(), staged, rows_written, mark.as_deref()).await?;
+    }
+    conn.run("COMMIT").await?;
     let retired = rename(load, &mut conn).await?;
 
     // The group is published. Whatever fails from here on is mended by the mark, or by a later sweep.
     let tidy = async {
-        record(&mut conn, None).await?;
+        load.state.confirm(&mut conn, load.tables.iter().map(|table| table.plan.stream()).collect()).await?;
         if !retired.is_empty() {
             conn.run(&format!("DROP TABLE {}", join(&retired, ", ", |name| SQL.table(name)))).await?;
         }
@@ -78,13 +74,7 @@ async fn rename(load: &MysqlLoad, session: &mut Session) -> Result<Vec<TableName
     if moves.is_empty() {
         return Ok(retired);
     }
-    // While we wait for the lock, new readers queue behind us. So each wait is short.
-    session.run("SET lock_wait_timeout = 1").await?;
-    let mut contention = Contention::new();
-    while let Err(error) = session.run(&format!("RENAME TABLE {}", moves.join(", "))).await {
-        contention.wait_or_give_up(error).await?;
-    }
-    session.run(&format!("SET {LONG_WAITS}")).await?;
+    session.run_exclusive(&format!("RENAME TABLE {}", moves.join(", "))).await?;
     Ok(retired)
 }
 

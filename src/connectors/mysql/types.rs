@@ -4,6 +4,7 @@ use mysql_common::constants::{ColumnFlags, ColumnType as Wire};
 use mysql_common::packets::Column as WireColumn;
 
 use crate::engine::destination::Room;
+use crate::engine::value;
 use crate::model::table::Column;
 use crate::model::types::{Digits, LogicalType, NativeType};
 
@@ -57,6 +58,19 @@ impl<'a> Declared<'a> {
         self.name.ends_with("text") || self.name.ends_with("blob") || self.name == "json"
     }
 
+    /// The most bytes that a value can take, for a string.
+    fn capacity(&self) -> Option<u64> {
+        let kind = self.name.strip_suffix("text").or(self.name.strip_suffix("blob"));
+        match (kind, self.name) {
+            (Some(kind), _) => [("tiny", 8), ("", 16), ("medium", 24), ("long", 32)]
+                .iter()
+                .find_map(|(name, bits)| (*name == kind).then_some((1 << bits) - 1)),
+            (_, "varbinary" | "binary") => self.size().map(u64::from),
+            (_, "varchar" | "char") => self.size().map(|chars| 4 * u64::from(chars)),
+            _ => None,
+        }
+    }
+
     fn logical(&self) -> LogicalType {
         use LogicalType as T;
         let fraction = self.size().unwrap_or(0) as u8;
@@ -100,6 +114,18 @@ fn integer(bits: u32, unsigned: bool) -> LogicalType {
 pub fn column(name: &str, declared: &str) -> Column {
     let native = NativeType { declared: declared.to_owned(), shape: declared.to_owned(), portable_binary: false };
     Column::new(name, Declared::parse(declared).logical(), native)
+}
+
+/// Labels, the sizes of large columns and the range of a `TIMESTAMP` are no part of a logical type.
+pub fn holds(wide: &Column, narrow: &Column) -> bool {
+    let (room, own) = (Declared::of(wide), Declared::of(narrow));
+    let fits = room.capacity().zip(own.capacity()).is_none_or(|(room, own)| own <= room);
+    match room.name {
+        "enum" | "set" => own.name == room.name && own.labels().iter().all(|label| room.labels().contains(label)),
+        "binary" => own.name == room.name && own.size() == room.size(),
+        "timestamp" | "year" | "bit" if own.name != room.name => false,
+        _ => fits && value::holds(wide.logical, narrow.logical),
+    }
 }
 
 /// Gives a column a meaning that its declared type alone does not have.

@@ -10,7 +10,7 @@ use super::error::refusal;
 use super::load::MysqlLoad;
 use super::session::{Answer, Session};
 use crate::engine::destination::Writer;
-use crate::engine::{Error, Result};
+use crate::engine::{Error, ErrorKind, Result};
 
 const STATEMENT_BYTES: usize = 2 << 20;
 
@@ -27,20 +27,33 @@ impl MysqlWriter {
     }
 
     async fn send(&mut self) -> Result<()> {
-        let encoder = &self.load.tables[self.table].encoder;
         let mut conn = self.load.lender.get().await?;
+        if self.load.tables[self.table].plan.rejects {
+            // A bulk write that warns has kept its rows, bent ones too.
+            conn.run("START TRANSACTION").await?;
+            let sent = self.send_on(&mut conn).await;
+            if sent.as_ref().err().is_none_or(|error| error.kind == ErrorKind::Row) {
+                conn.run(if sent.is_ok() { "COMMIT" } else { "ROLLBACK" }).await?;
+                conn.release();
+            }
+            return sent;
+        }
+        self.send_on(&mut conn).await.map(|()| conn.release())
+    }
+
+    async fn send_on(&mut self, conn: &mut Session) -> Result<()> {
+        let encoder = &self.load.tables[self.table].encoder;
         let answer = match encoder.writes_file() {
             true => conn.load(&encoder.statement, &self.pending).await?,
             false => conn.run(&self.pending[..self.pending.len() - 1]).await?,
         };
-        refuse_warnings(&mut conn, &answer).await?;
+        refuse_warnings(conn, &answer).await?;
         if answer.affected != self.pending_rows {
             return Err(Error::refused(format!(
                 "{} rows were sent but {} arrived",
                 self.pending_rows, answer.affected
             )));
         }
-        conn.release();
         self.pending.clear();
         self.pending_rows = 0;
         Ok(())

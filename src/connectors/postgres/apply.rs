@@ -24,11 +24,24 @@ pub fn staging_table(draft: &Draft<'_>) -> String {
         let target = &column.target;
         let required = if target.nullable && !plan.is_key(&target.name) { "" } else { " NOT NULL" };
         let declared = if is_staged_as_text(plan, column) { "text".to_owned() } else { collated_type(target) };
-        format!("{} {declared}{required}", SQL.name(&target.name))
+        format!("{} {declared}{required}{}", SQL.name(&target.name), early_check(plan, column))
     });
     // An unlogged table costs a file sync to make, which a small one does not earn back.
     let unlogged = if draft.in_place { "" } else { "UNLOGGED " };
     format!("CREATE {unlogged}TABLE {} ({columns}{})", draft.sql(), order_column(plan))
+}
+
+/// Where bad rows are set aside, a value that the server can't parse must fail its own bulk write.
+fn early_check(plan: &TablePlan, column: &LoadColumn) -> String {
+    match plan.rejects && is_staged_as_text(plan, column) {
+        true => format!(" CONSTRAINT {} CHECK (NOT ({}))", SQL.name(&column.target.name), reads_back_changed(column)),
+        false => String::new(),
+    }
+}
+
+fn reads_back_changed(LoadColumn { target, read_back, .. }: &LoadColumn) -> String {
+    let (name, declared) = (SQL.name(&target.name), &target.native.declared);
+    format!("{name} IS NOT NULL AND format('%s', {name}::{declared}) <> {name} COLLATE \"C\" AND {read_back}")
 }
 
 /// Only the server can parse a value of one of its own types.
@@ -36,7 +49,7 @@ fn is_staged_as_text(plan: &TablePlan, column: &LoadColumn) -> bool {
     plan.wire.is_none() && column.target.logical == LogicalType::Other
 }
 
-fn collated_type(column: &Column) -> String {
+pub fn collated_type(column: &Column) -> String {
     let collation = column.collation.as_ref().map(|collation| format!(" COLLATE {collation}")).unwrap_or_default();
     format!("{}{collation}", column.native.declared)
 }
@@ -45,11 +58,12 @@ fn collated_type(column: &Column) -> String {
 pub async fn refine(conn: &Conn, draft: &Draft<'_>) -> Result<u64> {
     let (plan, table) = (draft.plan(), draft.sql());
     let unparsed: Vec<_> = plan.columns.iter().filter(|column| is_staged_as_text(plan, column)).collect();
-    for LoadColumn { target, read_back, .. } in unparsed {
+    for column in unparsed {
+        let (target, changed) = (&column.target, reads_back_changed(column));
         let (name, declared) = (SQL.name(&target.name), &target.native.declared);
         let check = format!(
-            "SELECT FROM {table} WHERE {read_back} AND {name} IS NOT NULL AND format('%s', {name}::{declared}) <> {name} COLLATE \"C\" LIMIT 1;
-             ALTER TABLE {table} ALTER {name} TYPE {} USING {name}::{declared}",
+            "SELECT FROM {table} WHERE {changed} LIMIT 1;
+             ALTER TABLE {table} DROP CONSTRAINT IF EXISTS {name}, ALTER {name} TYPE {} USING {name}::{declared}",
             collated_type(target)
         );
         if !conn.rows(&check).await.map_err(|error| Error::in_column(&target.name, error))?.is_empty() {
@@ -110,7 +124,7 @@ pub async fn apply(conn: &Conn, drafts: &[Draft<'_>]) -> Result<Vec<u64>> {
     if emptied.iter().copied().any(has_acting_child) {
         counts = together(conn, &std::mem::take(&mut parts)).await?;
     }
-    let changes: Vec<_> = drafts.iter().map(changes).collect();
+    let changes: Vec<_> = drafts.iter().map(|draft| changes(draft, &draft.sql(), deletion_of(draft, drafts))).collect();
     parts.extend(changes.iter().flatten().cloned());
     counts.extend(together(conn, &parts).await?);
 
@@ -121,7 +135,13 @@ pub async fn apply(conn: &Conn, drafts: &[Draft<'_>]) -> Result<Vec<u64>> {
     Ok(changes.iter().map(|parts| counts.by_ref().take(parts.len()).sum()).collect())
 }
 
-fn rows_of(plan: &TablePlan) -> String {
+fn deletion_of<'a>(draft: &Draft<'_>, drafts: &'a [Draft<'a>]) -> Option<&'a Draft<'a>> {
+    drafts
+        .iter()
+        .find(|other| other.plan().action == Action::Delete && other.plan().table.name == draft.plan().table.name)
+}
+
+pub fn rows_of(plan: &TablePlan) -> String {
     format!("{}{}", if plan.own_rows_only { "ONLY " } else { "" }, SQL.table(&plan.table.name))
 }
 
@@ -131,7 +151,7 @@ fn has_acting_child(plan: &TablePlan) -> bool {
 }
 
 /// Counts the rows of each part. They run in order, since each is counted before the next is looked at.
-async fn together(conn: &Conn, parts: &[String]) -> Result<Vec<u64>> {
+pub async fn together(conn: &Conn, parts: &[String]) -> Result<Vec<u64>> {
     let named = join(parts.iter().enumerate(), ", ", |(place, part)| format!("_acequia_{place} AS ({part})"));
     let counts = join(0..parts.len(), ", ", |place| format!("(SELECT count(*) FROM _acequia_{place})"));
     let rows = conn.rows(&format!("WITH {named} SELECT unnest(ARRAY[{counts}])")).await?;
@@ -182,13 +202,26 @@ async fn check_matches(conn: &Conn, draft: &Draft<'_>) -> Result<()> {
     Ok(())
 }
 
-fn changes(draft: &Draft<'_>) -> Vec<String> {
-    let (plan, stage) = (draft.plan(), draft.sql());
+/// The parts of a statement that apply the rows of `stage`. They see the rows that a `deletion` before them removes.
+pub fn changes(draft: &Draft<'_>, stage: &str, deletion: Option<&Draft<'_>>) -> Vec<String> {
+    let plan = draft.plan();
     let (table, columns) = (SQL.table(&plan.table.name), SQL.names(plan.column_names()));
     let insert = format!("INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE SELECT {columns} FROM {stage} s");
     let Some(key) = &plan.key else { return vec![format!("{insert} RETURNING 1")] };
 
-    let (table, matched) = (rows_of(plan), SQL.equal("d", "s", &key.columns));
+    let table = rows_of(plan);
+    if plan.action == Action::Delete {
+        let matched = SQL.equal_exactly("d", "s", plan, as_spelled);
+        return vec![format!("DELETE FROM {table} d USING {stage} s WHERE {matched} RETURNING 1")];
+    }
+    let stays = deletion.map(|gone| {
+        format!(
+            " AND NOT EXISTS (SELECT FROM {} g WHERE {})",
+            gone.sql(),
+            SQL.equal_exactly("d", "g", gone.plan(), as_spelled)
+        )
+    });
+    let matched = SQL.equal("d", "s", &key.columns) + &stays.unwrap_or_default();
     let others = plan.updated_columns().filter(|name| !is_fixed(plan, name));
     let assignments = join(others, ", ", |name| format!("{0} = s.{0}", SQL.name(name)));
     let not_older = key.newer_by.as_ref().map(|name| format!(" AND (d.{0} IS NULL OR s.{0} >= d.{0})", SQL.name(name)));

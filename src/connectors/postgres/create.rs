@@ -2,6 +2,7 @@
 
 use super::load::Draft;
 use super::publish::Step;
+use super::user_types::TypeHomes;
 use super::{SQL, apply, literal};
 use crate::connectors::sql::join;
 use crate::model::table::{Column, ForeignKey, Index, Table};
@@ -20,14 +21,14 @@ pub fn part_names(table: &Table) -> impl Iterator<Item = &String> {
 
 /// Indexes and constraints come after the rows, which is much faster than keeping them up row by row.
 pub fn table(draft: &Draft<'_>) -> String {
-    let columns = join(&draft.plan().table.columns, ", ", |column| column_definition(draft, column));
+    let (table, homes) = (&draft.plan().table, &draft.table.homes);
+    let columns = join(&table.columns, ", ", |column| column_definition(homes, column, has_formulas(table)));
     format!("CREATE TABLE {} ({columns}{})", draft.sql(), apply::order_column(draft.plan()))
 }
 
-fn column_definition(draft: &Draft<'_>, column: &Column) -> String {
-    let homes = &draft.table.homes;
+pub fn column_definition(homes: &TypeHomes, column: &Column, with_collation: bool) -> String {
     let mut sql = format!("{} {}", SQL.name(&column.name), homes.respell(&column.native.declared));
-    if let Some(collation) = column.collation.as_ref().filter(|_| has_formulas(&draft.plan().table)) {
+    if let Some(collation) = column.collation.as_ref().filter(|_| with_collation) {
         sql.push_str(&format!(" COLLATE {collation}"));
     }
     if !column.nullable {

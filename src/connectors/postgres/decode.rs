@@ -1,6 +1,10 @@
-//! Reads the text format of `COPY`, in which the server writes every type, its extensions' too.
+//! Reads the text format of `COPY`, in which the server writes every type, its extensions' too. It also finds the
+//! values in rows that travel undecoded.
 
-use crate::engine::source::ReadRequest;
+use super::encode::DAYS_FROM_1970_TO_2000;
+use crate::engine::cursor::CursorKind;
+use crate::engine::source::{ReadColumn, ReadRequest};
+use crate::engine::value::temporal::MICROS_PER_DAY;
 use crate::engine::value::{BatchBuilder, Cell, temporal};
 use crate::engine::{Error, Result};
 use crate::model::types::LogicalType;
@@ -73,4 +77,63 @@ fn unescape(mut field: &str, out: &mut String) -> Option<()> {
     }
     out.push_str(field);
     Some(())
+}
+
+pub fn split_text<'a>(row: &'a [u8], columns: &[ReadColumn], cells: &mut Vec<Cell<'a>>) {
+    let fields = row.strip_suffix(b"\n").unwrap_or(row).split(|&byte| byte == b'\t');
+    cells.extend(fields.zip(columns).map(|(field, column)| match column.source.logical {
+        _ if field == b"\\N" => Cell::Null,
+        logical
+            if logical.has_date()
+                && let Some(position) = CursorKind::Instant.position(Cell::RawText(field)) =>
+        {
+            Cell::Int(position as i64)
+        }
+        _ => Cell::RawText(field),
+    }));
+}
+
+pub fn split_binary<'a>(row: &'a [u8], columns: &[ReadColumn], cells: &mut Vec<Cell<'a>>) {
+    let mut rest = row.get(2..).unwrap_or_default();
+    for column in columns {
+        let Some((length, after)) = rest.split_first_chunk() else { return };
+        let length = usize::try_from(i32::from_be_bytes(*length)).ok();
+        let Some((field, after)) = after.split_at_checked(length.unwrap_or(0)) else { return };
+        cells.push(length.map_or(Cell::Null, |_| binary_cell(field, column.source.logical)));
+        rest = after;
+    }
+}
+
+#[inline(always)]
+fn binary_cell(field: &[u8], logical: LogicalType) -> Cell<'_> {
+    let integer = || {
+        field.iter().fold(if field.first() >= Some(&0x80) { -1 } else { 0 }, |sum, byte| sum << 8 | i64::from(*byte))
+    };
+    // The ends of the range, which stand for infinity, stay there.
+    let since_1970 = |micros: i64| match micros {
+        i64::MIN => -i64::MAX,
+        micros => micros.saturating_add(DAYS_FROM_1970_TO_2000 * MICROS_PER_DAY),
+    };
+    match logical {
+        LogicalType::Integer { .. } => Cell::Int(integer()),
+        LogicalType::Date => Cell::Int(since_1970(integer().saturating_mul(MICROS_PER_DAY))),
+        LogicalType::Timestamp { .. } | LogicalType::Instant { .. } => Cell::Int(since_1970(integer())),
+        LogicalType::Decimal(Some(digits)) if digits.scale == 0 => {
+            whole_number(field).map_or(Cell::Bytes(field), Cell::Int)
+        }
+        _ => Cell::Bytes(field),
+    }
+}
+
+/// Of a `numeric` without a fraction. One that is too large has no position, and so is always looked up.
+fn whole_number(field: &[u8]) -> Option<i64> {
+    let ([_, weight, sign, _], groups) = field.as_chunks().0.split_first_chunk()?;
+    let group = |place: usize| groups.get(place).map_or(0, |group| i64::from(u16::from_be_bytes(*group)));
+    let mut places = 0..=usize::from(u16::from_be_bytes(*weight));
+    let magnitude = places.try_fold(0_i64, |sum, place| sum.checked_mul(10_000)?.checked_add(group(place)))?;
+    match u16::from_be_bytes(*sign) {
+        0 => Some(magnitude),
+        0x4000 => Some(-magnitude),
+        _ => None,
+    }
 }

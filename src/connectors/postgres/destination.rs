@@ -1,6 +1,6 @@
 //! A database as the destination of one job.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
@@ -12,13 +12,14 @@ use super::session::text;
 use super::state::{SETUP_LOCK, StateTable};
 use super::sweep::StagingArea;
 use super::user_types::TypeHomes;
-use super::{SQL, literal, types};
+use super::{SQL, alter, literal, types};
 use crate::connectors::sql::join;
-use crate::engine::catalog::{Capabilities, Catalog};
-use crate::engine::destination::{Action, Claim, Destination, Dialect, Load, Receipt, Room, TablePlan};
+use crate::engine::checkpoint::States;
+use crate::engine::destination::{Action, Alteration, Claim, Destination, Dialect, Load, Room, TablePlan};
+use crate::engine::source::Source;
 use crate::engine::value::{Cell, write_float};
 use crate::engine::{Error, ErrorKind, Result};
-use crate::model::table::{CatalogEntry, Column, Table};
+use crate::model::table::Column;
 use crate::model::table_name::TableName;
 use crate::model::types::{LogicalType, NativeType};
 
@@ -66,26 +67,11 @@ impl Warehouse {
 }
 
 #[async_trait]
-impl Catalog for Warehouse {
-    fn capabilities(&self) -> &'static Capabilities {
-        self.server.capabilities()
-    }
-
-    fn identity(&self) -> &str {
-        self.server.identity()
-    }
-
-    async fn tables(&self) -> Result<Vec<CatalogEntry>> {
-        self.server.tables().await
-    }
-
-    async fn describe(&self, names: &[TableName]) -> Result<HashMap<TableName, Result<Table>>> {
-        self.server.describe(names).await
-    }
-}
-
-#[async_trait]
 impl Destination for Warehouse {
+    fn source(&self) -> &dyn Source {
+        &self.server
+    }
+
     fn default_schema(&self) -> Option<&str> {
         self.server.facts.default_schema.as_deref()
     }
@@ -101,6 +87,7 @@ impl Destination for Warehouse {
 
     fn check(&self, plan: &TablePlan, state_schema: Option<&str>) -> Result<()> {
         let (facts, table, access) = (&self.server.facts, &plan.table, plan.table.access);
+        facts.check_writable()?;
         facts.check_can_create_in(
             self.state_schema(state_schema)?,
             "receipts and staging (`state_schema` moves them)",
@@ -115,23 +102,40 @@ impl Destination for Warehouse {
             Action::Truncate => (access.select && access.insert && access.delete, "SELECT, INSERT and DELETE on"),
             Action::Merge => (access.select && access.insert && access.update, "SELECT, INSERT and UPDATE on"),
             Action::Update => (access.select && access.update, "SELECT and UPDATE on"),
+            Action::Delete => (access.select && access.delete, "SELECT and DELETE on"),
         };
         let refusal = || format!("the login \"{}\" needs {needed} \"{}\"", facts.user, table.name);
         allowed.then_some(()).ok_or_else(|| Error::new(ErrorKind::Privilege, refusal()))
     }
 
-    async fn claim(&self, claim: &Claim, streams: &[String]) -> Result<HashMap<String, Receipt>> {
-        let (state, lender) = (self.state(claim)?, &self.server.lender);
-        if !state.exists(lender).await? {
-            if streams.is_empty() {
-                return Ok(HashMap::new());
-            }
-            self.ensure_schema(&state.schema).await?;
-            lender.execute(&format!("{SETUP_LOCK}; {}", state.create())).await?;
+    async fn states(&self, claim: &Claim) -> Result<States> {
+        match self.state(claim) {
+            Ok(state) if state.exists(&self.server.lender).await?.0 => state.read(&self.server.lender).await,
+            _ => Ok(States::new()),
         }
-        let receipts = state.claim(lender, streams).await?;
+    }
+
+    async fn ledger_part(&self, claim: &Claim, stream: &str, part: u32) -> Result<Vec<u8>> {
+        self.state(claim)?.ledger_part(&self.server.lender, stream, part).await
+    }
+
+    async fn claim(&self, claim: &Claim, streams: &[String]) -> Result<States> {
+        let (state, lender) = (self.state(claim)?, &self.server.lender);
+        match state.exists(lender).await? {
+            (false, _) if streams.is_empty() => return Ok(States::new()),
+            (_, false) => {
+                self.ensure_schema(&state.schema).await?;
+                lender.execute(&format!("{SETUP_LOCK}; {}", state.create())).await?;
+            }
+            (_, true) => {}
+        }
+        let states = state.claim(lender, streams).await?;
         self.staging(claim).sweep(false).await;
-        Ok(receipts)
+        Ok(states)
+    }
+
+    async fn alter(&self, plan: &TablePlan, alterations: &[Alteration]) -> Result<()> {
+        alter::alter(self, plan, alterations).await
     }
 
     async fn begin(&self, claim: &Claim, plans: Vec<TablePlan>) -> Result<Arc<dyn Load>> {

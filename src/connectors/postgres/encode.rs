@@ -9,7 +9,7 @@ use crate::engine::value::{Cell, ColumnView, batch_bytes};
 use crate::engine::{Error, Result};
 use crate::model::types::LogicalType;
 
-const DAYS_FROM_1970_TO_2000: i64 = 10_957;
+pub const DAYS_FROM_1970_TO_2000: i64 = 10_957;
 const JSONB_VERSION: u8 = 1;
 
 /// Values of an engine's own type go as text, into a staging column of text.
@@ -20,7 +20,7 @@ pub fn encode(batch: &RecordBatch, columns: &[LoadColumn]) -> Result<Vec<u8>> {
         out.extend_from_slice(&(columns.len() as u16).to_be_bytes());
         for (view, LoadColumn { target, .. }) in views.iter().zip(columns) {
             let unfit = || {
-                Error::in_column(&target.name, format!("a value is outside the range of {}", target.native.declared))
+                Error::bad_value(&target.name, format!("a value is outside the range of {}", target.native.declared))
             };
             value(view.get(row), target.logical, &mut out).ok_or_else(unfit)?;
         }

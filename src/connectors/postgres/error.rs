@@ -36,8 +36,13 @@ fn kind(error: &DbError) -> ErrorKind {
         "23505" if error.schema() == Some("pg_catalog") => ErrorKind::Contention,
         "57P01" | "57P02" | "57P03" | "25P03" => ErrorKind::Network,
         code if code.starts_with("08") => ErrorKind::Network,
+        code if code.starts_with("22") || code.starts_with("23") || is_raised(error) => ErrorKind::Row,
         _ => ErrorKind::Refused,
     }
+}
+
+fn is_raised(error: &DbError) -> bool {
+    error.routine().is_some_and(|routine| routine.starts_with("exec_stmt_"))
 }
 
 /// The server's detail and context quote rows, so only a column's name is taken from them.
@@ -45,7 +50,7 @@ fn message(error: &DbError) -> String {
     let code = error.code().code();
     let in_function = error.where_().is_some_and(|context| context.contains(" function "));
     let text = match code {
-        _ if error.routine().is_some_and(|routine| routine.starts_with("exec_stmt_")) => {
+        _ if is_raised(error) => {
             format!("{RAISED} (SQLSTATE {code})")
         }
         "22021" => "text holds U+0000 or bytes that are not UTF-8, which PostgreSQL can't store".to_owned(),

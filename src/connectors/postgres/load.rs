@@ -18,7 +18,8 @@ use super::user_types::TypeHomes;
 use super::writer::PgWriter;
 use super::{SQL, apply, create};
 use crate::connectors::sql::join;
-use crate::engine::destination::{Load, Published, TablePlan, Writer};
+use crate::engine::aside::RejectBin;
+use crate::engine::destination::{Load, Published, Staged, TablePlan, Writer};
 use crate::engine::{Error, Result};
 use crate::model::table_name::TableName;
 
@@ -30,6 +31,8 @@ pub struct PgLoad {
     pub state: StateTable,
     pub staging: Arc<StagingArea>,
     pub tables: Vec<LoadTable>,
+    /// Set once the staging tables are ready to be applied.
+    pub prepared: OnceCell<Vec<Published>>,
     offered_bytes: AtomicUsize,
 }
 
@@ -93,8 +96,10 @@ impl PgLoad {
                 rows_copied: AtomicU64::new(0),
             }
         };
+        // Only a row that is sent can be seen to be bad.
+        let offered_bytes = if plans.iter().any(|(plan, _)| plan.rejects) { SMALL_LOAD_BYTES + 1 } else { 0 };
         let tables = plans.into_iter().map(table).collect();
-        Self { lender, state, staging, tables, offered_bytes: AtomicUsize::new(0) }
+        Self { lender, state, staging, tables, prepared: OnceCell::new(), offered_bytes: offered_bytes.into() }
     }
 
     /// Whether these bytes may stay in memory too.
@@ -137,8 +142,12 @@ impl Load for PgLoad {
         Ok(Box::new(PgWriter::new(self, table)))
     }
 
-    async fn publish(&self, rows_read: &[u64]) -> Result<Vec<Published>> {
-        super::publish::publish(self, rows_read).await.map_err(|error| self.explain(error))
+    async fn publish(&self, staged: &[Staged]) -> Result<Vec<Published>> {
+        super::publish::publish(self, staged).await.map_err(|error| self.explain(error))
+    }
+
+    async fn sift(&self, bins: &[Option<Arc<RejectBin>>]) -> Result<Vec<u64>> {
+        super::sift::sift(self, bins).await.map_err(|error| self.explain(error))
     }
 
     async fn abort(&self) {

@@ -1,9 +1,11 @@
 //! PostgreSQL 12 and later, read and written with `COPY`.
 
+mod alter;
 mod apply;
 mod catalog;
 mod connect;
 mod create;
+mod cursor;
 mod decode;
 mod destination;
 mod encode;
@@ -14,6 +16,7 @@ mod publish;
 mod read;
 mod server;
 mod session;
+mod sift;
 mod state;
 mod sweep;
 mod types;
@@ -40,7 +43,8 @@ pub(super) static CAPABILITIES: Capabilities = Capabilities {
     fold_column: str::to_owned,
 };
 
-const SQL: Syntax = Syntax { quote: '"', lexer: &sqlparser::dialect::PostgreSqlDialect {} };
+const SQL: Syntax =
+    Syntax { quote: '"', lexer: &sqlparser::dialect::PostgreSqlDialect {}, cursor: &cursor::Comparisons };
 
 /// Means the same whatever `standard_conforming_strings` says.
 fn literal(text: &str) -> String {

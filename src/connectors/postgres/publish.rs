@@ -10,12 +10,12 @@ use super::writer::{copy_held, spill};
 use super::{SQL, apply, create, old_snapshots};
 use crate::connectors::retry::Contention;
 use crate::connectors::sql::join;
-use crate::engine::destination::{Action, Published, Receipt};
+use crate::engine::destination::{Action, Published, Staged};
 use crate::engine::{Error, ErrorKind, Result};
 use crate::model::table_name::TableName;
 
 /// While we wait for an exclusive lock, new readers queue behind us. So each wait is short.
-const LOCK_WAIT: &str = "SET LOCAL lock_timeout = '500ms'";
+pub const LOCK_WAIT: &str = "SET LOCAL lock_timeout = '500ms'";
 /// The timeout frees the fence from a worker that has frozen.
 const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '30s'";
 const TABLES_INDEXED_AT_ONCE: usize = 3;
@@ -58,11 +58,12 @@ async fn run(conn: &Conn, steps: Vec<Step>, warnings: &mut Vec<String>) -> Resul
     Ok(())
 }
 
-pub async fn publish(load: &PgLoad, rows_read: &[u64]) -> Result<Vec<Published>> {
+pub async fn publish(load: &PgLoad, staged: &[Staged]) -> Result<Vec<Published>> {
     let in_place = load.is_small();
     let drafts: Vec<_> = load.tables.iter().map(|table| Draft { table, in_place }).collect();
-    let group = Group { load, drafts: &drafts, rows_read };
-    let prepared = if in_place { None } else { Some(group.prepare_staging().await?) };
+    let group = Group { load, drafts: &drafts, staged };
+    let prepared =
+        if in_place { None } else { Some(load.prepared.get_or_try_init(|| group.prepare_staging()).await?.clone()) };
 
     let conn = load.lender.get().await?;
     load.staging.check_intact().await?;
@@ -85,7 +86,7 @@ pub async fn publish(load: &PgLoad, rows_read: &[u64]) -> Result<Vec<Published>>
 struct Group<'a> {
     load: &'a PgLoad,
     drafts: &'a [Draft<'a>],
-    rows_read: &'a [u64],
+    staged: &'a [Staged],
 }
 
 impl Group<'_> {
@@ -121,11 +122,9 @@ impl Group<'_> {
     async fn finish_draft(self, conn: &Conn, index: usize, rows_copied: u64) -> Result<Published> {
         let draft = &self.drafts[index];
         let finish = async {
-            if rows_copied != self.rows_read[index] {
-                return Err(Error::refused(format!(
-                    "{} rows were read but {rows_copied} arrived",
-                    self.rows_read[index]
-                )));
+            let rows_sent = self.staged[index].rows;
+            if rows_copied != rows_sent {
+                return Err(Error::refused(format!("{rows_sent} rows were sent but {rows_copied} arrived")));
             }
             let rows_written = rows_copied - apply::refine(conn, draft).await?;
             let mut warnings = draft.table.homes.warnings.clone();
@@ -160,8 +159,8 @@ impl Group<'_> {
 
     async fn commit(self, conn: &Conn, prepared: Option<Vec<Published>>) -> Result<Vec<Published>> {
         let state = &self.load.state;
-        let streams = self.drafts.iter().map(|draft| draft.plan().stream());
-        if conn.rows(&format!("{BEGIN}; {}", state.lock(streams))).await?.len() != self.drafts.len() {
+        let streams = self.drafts.iter().map(Draft::plan).filter(|plan| !plan.auxiliary).map(|plan| plan.stream());
+        if conn.rows(&format!("{BEGIN}; {}", state.lock(streams.clone()))).await?.len() != streams.count() {
             return Err(Error::fenced());
         }
         let mut closing = self.drop_replaced(conn).await?;
@@ -177,10 +176,12 @@ impl Group<'_> {
         self.apply(conn, &mut published).await?;
         self.add_foreign_keys(conn, false, &mut published).await?;
 
-        for ((draft, published), &rows_read) in self.drafts.iter().zip(&published).zip(self.rows_read) {
-            closing.push(
-                state.record(&draft.plan().stream(), Receipt { rows_read, rows_written: published.rows_written }),
-            );
+        for ((draft, published), staged) in self.drafts.iter().zip(&published).zip(self.staged) {
+            let (Some(checkpoint), stream) = (&staged.checkpoint, draft.plan().stream()) else { continue };
+            if let Some(ledger) = &checkpoint.ledger {
+                state.replace_ledger(conn, &stream, ledger).await?;
+            }
+            closing.push(state.record(&stream, published.rows_written, &checkpoint.note));
         }
         if self.drafts.iter().any(|draft| !draft.plan().creates()) {
             closing.push(self.load.drop_staging());
@@ -219,13 +220,24 @@ impl Group<'_> {
     }
 
     async fn apply(self, conn: &Conn, published: &mut [Published]) -> Result<()> {
-        let gets_rows =
-            |index: &usize| !matches!(self.drafts[*index].plan().action, Action::Create { .. } | Action::Keep);
-        let places: Vec<_> = (0..self.drafts.len()).filter(gets_rows).collect();
-        let drafts: Vec<_> = places.iter().map(|&index| self.drafts[index]).collect();
-        if drafts.is_empty() {
-            return Ok(());
+        let changes_rows = |index: &usize| match self.drafts[*index].plan().action {
+            Action::Create { .. } | Action::Keep => false,
+            action => action == Action::Truncate || self.staged[*index].rows > 0,
+        };
+        // One statement can't update a row twice, so what comes before a table's own rows has a statement to itself.
+        let goes_first = |index: &usize| {
+            let plan = self.drafts[*index].plan();
+            plan.auxiliary && plan.action == Action::Update
+        };
+        let (first, rest): (Vec<_>, Vec<_>) = (0..self.drafts.len()).filter(changes_rows).partition(goes_first);
+        for index in first {
+            self.apply_together(conn, vec![index], published).await?;
         }
+        if rest.is_empty() { Ok(()) } else { self.apply_together(conn, rest, published).await }
+    }
+
+    async fn apply_together(self, conn: &Conn, places: Vec<usize>, published: &mut [Published]) -> Result<()> {
+        let drafts: Vec<_> = places.iter().map(|&index| self.drafts[index]).collect();
         // These get staging names, so the sweep at the end of the step drops them without holding up this commit.
         let mut helper_indexes = String::new();
         for draft in &drafts {
@@ -243,8 +255,9 @@ impl Group<'_> {
             self.load.staging.protect().await?;
             conn.batch_execute(&helper_indexes).await?;
         }
-        let names = join(&drafts, ", ", |draft| draft.plan().stream());
-        let written = apply::apply(conn, &drafts).await.map_err(|error| error.context(names))?;
+        let mut names: Vec<_> = drafts.iter().map(|draft| draft.plan().stream()).collect();
+        names.dedup();
+        let written = apply::apply(conn, &drafts).await.map_err(|error| error.context(names.join(", ")))?;
         for (index, rows_written) in places.into_iter().zip(written) {
             published[index].rows_written = rows_written;
             run(conn, apply::advance_sequences(&self.drafts[index]), &mut published[index].warnings).await?;

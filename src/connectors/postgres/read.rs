@@ -8,16 +8,17 @@ use futures_util::TryStreamExt;
 use tokio_postgres::Statement;
 use tokio_postgres::types::Json;
 
-use super::decode::Decoder;
+use super::decode::{self, Decoder};
 use super::error::while_reading;
 use super::server::{Server, read_catalog};
 use super::session::Conn;
 use super::types::{TypeCatalog, TypeRef, type_ref};
 use super::writer::{BINARY_HEADER, BINARY_TRAILER, copy_format};
-use super::{SQL, literal};
+use super::{SQL, cursor, literal};
 use crate::connectors::sql::{SOURCE_CHANGED, join};
 use crate::connectors::user_sql;
-use crate::engine::source::{Origin, Partition, ReadColumn, ReadRequest, Reader, Sink, Source, WireFormat};
+use crate::engine::cursor::{Position, Timing, Writers};
+use crate::engine::source::{Origin, Partition, ReadColumn, ReadRequest, Reader, Sink, Source, Wire, WireFormat};
 use crate::engine::value::{BatchBuilder, WireBuilder};
 use crate::engine::{Error, Result};
 use crate::model::table::{Column, Table, TableKind};
@@ -65,16 +66,30 @@ impl Source for Server {
         Ok(plan[0]["Plan"]["Plan Rows"].as_f64().map(|rows| rows as u64))
     }
 
-    fn wire_format(&self, columns: &[ReadColumn]) -> Option<WireFormat> {
-        let binary = columns.iter().all(|column| column.source.native.portable_binary);
-        Some(if binary { WireFormat::Binary } else { WireFormat::Text })
+    fn wire(&self, columns: &[ReadColumn]) -> Option<Wire> {
+        Some(match columns.iter().all(|column| column.source.native.portable_binary) {
+            true => Wire { format: WireFormat::Binary, split: decode::split_binary },
+            false => Wire { format: WireFormat::Text, split: decode::split_text },
+        })
+    }
+
+    async fn timing(&self) -> Result<Timing> {
+        cursor::timing(self).await
+    }
+
+    async fn highest(&self, request: &ReadRequest) -> Result<Option<Position>> {
+        cursor::highest(self, request).await
+    }
+
+    async fn writers(&self) -> Result<Writers> {
+        cursor::writers(self).await
     }
 
     fn partitions(&self, request: &ReadRequest, ways: usize) -> Vec<Partition> {
         let has_blocks =
             !matches!(request.origin, Origin::Query(_) | Origin::Table(_, TableKind::View | TableKind::ForeignTable));
         // A filter may use an index, which every range would then scan again.
-        if !has_blocks || request.filter.is_some() || self.facts.version < FIRST_VERSION_WITH_RANGE_SCANS {
+        if !has_blocks || request.is_selective() || self.facts.version < FIRST_VERSION_WITH_RANGE_SCANS {
             return vec![Partition::WHOLE];
         }
         let parts = ways.min((request.bytes / SMALLEST_RANGE_BYTES) as usize);
@@ -138,12 +153,12 @@ impl Reader for Snapshot {
     async fn read(&mut self, request: &Arc<ReadRequest>, partition: Partition, sink: &mut dyn Sink) -> Result<()> {
         let range = partition.condition(|operator, block| format!("ctid {operator} '({block},0)'::tid"));
         let select = SQL.select_columns(request, range)?;
-        let copy =
-            format!("COPY ({select}) TO STDOUT (FORMAT {})", copy_format(request.wire.unwrap_or(WireFormat::Text)));
+        let format = request.wire.map(|wire| wire.format);
+        let copy = format!("COPY ({select}) TO STDOUT (FORMAT {})", copy_format(format.unwrap_or(WireFormat::Text)));
         self.check_unchanged(&self.conn.prepare(&select).await?, request)?;
 
         let mut rows = pin!(self.conn.copy_out(&copy).await?);
-        let last = if let Some(format) = request.wire {
+        let last = if let Some(format) = format {
             let mut batch = WireBuilder::new(request);
             let mut header = if format == WireFormat::Binary { BINARY_HEADER.len() } else { 0 };
             while let Some(message) = rows.try_next().await.map_err(while_reading)? {
@@ -167,10 +182,7 @@ impl Reader for Snapshot {
             }
             batch.take()?
         };
-        match last {
-            Some(batch) => sink.push(batch).await,
-            None => Ok(()),
-        }
+        sink.push(last).await
     }
 
     async fn finish(self: Box<Self>) {

@@ -98,9 +98,7 @@ impl Connector for Arc<Pool> {
     }
 
     async fn destination(&self) -> Result<Arc<dyn Destination>> {
-        let server = Server::open(self).await?;
-        server.facts.check_writable()?;
-        Ok(Arc::new(Warehouse::new(server)))
+        Ok(Arc::new(Warehouse::new(Server::open(self).await?)))
     }
 
     async fn probe(&self) -> Result<Probe> {

@@ -1,12 +1,14 @@
-//! Fences and receipts.
+//! Fences, checkpoints and ledgers.
 
-use std::collections::HashMap;
+use tokio_postgres::SimpleQueryRow;
 
-use super::session::{Lender, number, text};
+use super::session::{Conn, Lender, number, text};
 use super::{SQL, literal};
-use crate::connectors::sql::{STATE_TABLE, join};
+use crate::connectors::sql::{LEDGER_TABLE, STATE_TABLE, join};
 use crate::engine::Result;
-use crate::engine::destination::{Claim, Receipt};
+use crate::engine::checkpoint::{States, StreamState};
+use crate::engine::destination::Claim;
+use crate::engine::hash_list::HashList;
 use crate::model::table_name::TableName;
 
 /// An arbitrary key. `IF NOT EXISTS` is not safe against a session that creates the same thing, so set-up takes turns.
@@ -27,34 +29,58 @@ impl StateTable {
         SQL.table(&TableName::new(Some(&self.schema), STATE_TABLE))
     }
 
-    pub async fn exists(&self, lender: &Lender) -> Result<bool> {
+    fn ledger(&self) -> String {
+        SQL.table(&TableName::new(Some(&self.schema), LEDGER_TABLE))
+    }
+
+    /// Whether the states are there, and whether the ledgers are too.
+    pub async fn exists(&self, lender: &Lender) -> Result<(bool, bool)> {
         let sql = format!(
-            "SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE relname = '{STATE_TABLE}' AND nspname = {}",
+            "SELECT relname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+             WHERE relname IN ('{STATE_TABLE}', '{LEDGER_TABLE}') AND nspname = {}",
             literal(&self.schema)
         );
-        Ok(!lender.rows(&sql).await?.is_empty())
+        let found = lender.rows(&sql).await?;
+        Ok((found.iter().any(|row| text(row, 0) == STATE_TABLE), found.len() == 2))
     }
 
     pub fn create(&self) -> String {
         format!(
-            "CREATE TABLE IF NOT EXISTS {} (owner text, stream text, fence bigint NOT NULL, run text, rows_read bigint,
-                 rows_written bigint, published_at timestamptz, PRIMARY KEY (owner, stream))",
-            self.name()
+            "CREATE TABLE IF NOT EXISTS {} (owner text, stream text, fence bigint NOT NULL, run text, rows_written bigint,
+                 checkpoint text, published_at timestamptz, PRIMARY KEY (owner, stream));
+             CREATE TABLE IF NOT EXISTS {} (owner text, stream text, part bigint, hashes bytea NOT NULL,
+                 PRIMARY KEY (owner, stream, part))",
+            self.name(),
+            self.ledger()
         )
     }
 
-    pub async fn claim(&self, lender: &Lender, streams: &[String]) -> Result<HashMap<String, Receipt>> {
-        let (table, owner, Claim { fence, run, .. }) = (self.name(), literal(&self.claim.owner), &self.claim);
+    /// Reads the states after running the statements in `first`.
+    async fn read_after(&self, lender: &Lender, first: &str) -> Result<States> {
+        let (table, owner) = (self.name(), literal(&self.claim.owner));
+        let sql = format!(
+            "{first}; SELECT stream, run, rows_written, checkpoint FROM {table} WHERE owner = {owner} AND run IS NOT NULL"
+        );
+        let state = |row: &SimpleQueryRow| {
+            let (run, note) = (text(row, 1).to_owned(), text(row, 3).to_owned());
+            (text(row, 0).to_owned(), StreamState { run, rows_written: number(row, 2), note })
+        };
+        Ok(lender.rows(&sql).await?.iter().map(state).collect())
+    }
+
+    pub async fn read(&self, lender: &Lender) -> Result<States> {
+        self.read_after(lender, "").await
+    }
+
+    pub async fn claim(&self, lender: &Lender, streams: &[String]) -> Result<States> {
+        let (table, owner, fence) = (self.name(), literal(&self.claim.owner), self.claim.fence);
         let listed = format!("ARRAY[{}]::text[]", join(streams, ", ", |stream| literal(stream)));
         // The update locks each row, which waits out a publish in flight.
         let sql = format!(
             "UPDATE {table} SET fence = greatest(fence, {fence}) WHERE owner = {owner} AND (stream = ANY ({listed}) OR fence < {fence});
-             INSERT INTO {table} (owner, stream, fence) SELECT {owner}, unnest({listed}), {fence} ON CONFLICT DO NOTHING;
-             SELECT stream, rows_read, rows_written FROM {table} WHERE owner = {owner} AND run = '{run}'"
+             INSERT INTO {table} (owner, stream, fence) SELECT {owner}, unnest({listed}), {fence} ON CONFLICT DO NOTHING"
         );
-        let receipt =
-            |row| (text(row, 0).to_owned(), Receipt { rows_read: number(row, 1), rows_written: number(row, 2) });
-        Ok(lender.rows(&sql).await?.iter().map(receipt).collect())
+        self.read_after(lender, &sql).await
     }
 
     /// Gives a row for each stream that is still ours, and locks it.
@@ -68,14 +94,32 @@ impl StateTable {
         )
     }
 
-    pub fn record(&self, stream: &str, Receipt { rows_read, rows_written }: Receipt) -> String {
+    pub fn record(&self, stream: &str, rows_written: u64, note: &str) -> String {
         format!(
-            "UPDATE {} SET run = '{}', rows_read = {rows_read}, rows_written = {rows_written}, published_at = now()
+            "UPDATE {} SET run = '{}', rows_written = {rows_written}, checkpoint = {}, published_at = now()
              WHERE owner = {} AND stream = {}",
             self.name(),
             self.claim.run,
+            literal(note),
             literal(&self.claim.owner),
             literal(stream)
         )
+    }
+
+    pub async fn ledger_part(&self, lender: &Lender, stream: &str, part: u32) -> Result<Vec<u8>> {
+        let conn = lender.get().await?;
+        let sql = format!("SELECT hashes FROM {} WHERE owner = $1 AND stream = $2 AND part = {part}", self.ledger());
+        let found = conn.query_opt(&sql, &[&self.claim.owner, &stream]).await?;
+        conn.release();
+        Ok(found.map(|row| row.try_get(0)).transpose()?.unwrap_or_default())
+    }
+
+    pub async fn replace_ledger(&self, conn: &Conn, stream: &str, ledger: &HashList) -> Result<()> {
+        let (table, owner, stream) = (self.ledger(), literal(&self.claim.owner), literal(stream));
+        conn.batch_execute(&format!("DELETE FROM {table} WHERE owner = {owner} AND stream = {stream}")).await?;
+        for (part, hashes) in ledger.parts() {
+            conn.execute(&format!("INSERT INTO {table} VALUES ({owner}, {stream}, {part}, $1)"), &[&hashes?]).await?;
+        }
+        Ok(())
     }
 }

@@ -55,7 +55,7 @@ impl TypeHomes {
                 return Err(Error::refused(format!("the destination has a different type named \"{name}\"")));
             }
             if let UserTypeDefinition::Enum(labels) = &needed.definition {
-                add_labels(conn, oid, &sql_name, labels).await?;
+                add_labels(conn, &sql_name, labels).await?;
             }
             return Ok(());
         }
@@ -126,9 +126,12 @@ async fn install(conn: &Conn, extension: &str, needed: &UserType, name: &mut Tab
     Ok(())
 }
 
-async fn add_labels(conn: &Conn, oid: i64, sql_name: &str, labels: &[String]) -> Result<()> {
-    let present =
-        conn.texts(&format!("SELECT enumlabel FROM pg_enum WHERE enumtypid = {oid} ORDER BY enumsortorder")).await?;
+pub async fn add_labels(conn: &Conn, sql_name: &str, labels: &[String]) -> Result<()> {
+    let sql = format!(
+        "SELECT enumlabel FROM pg_enum WHERE enumtypid = {}::regtype ORDER BY enumsortorder",
+        literal(sql_name)
+    );
+    let present = conn.texts(&sql).await?;
     for (index, label) in labels.iter().enumerate().filter(|(_, label)| !present.contains(label)) {
         let place = match (index.checked_sub(1), present.first()) {
             (Some(before), _) => format!("AFTER {}", literal(&labels[before])),

@@ -13,10 +13,10 @@ use tokio_postgres::CopyInSink;
 use super::load::{Draft, LoadTable, PgLoad};
 use super::session::Conn;
 use super::{SQL, encode};
-use crate::engine::Result;
 use crate::engine::destination::Writer;
 use crate::engine::source::WireFormat;
 use crate::engine::value::wire_rows;
+use crate::engine::{ErrorKind, Result};
 
 pub const BINARY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 pub const BINARY_TRAILER: &[u8] = b"\xff\xff";
@@ -117,8 +117,12 @@ impl PgWriter {
     async fn finish(&mut self) -> Result<()> {
         let table = &self.load.tables[self.table];
         if let Some((copy, conn)) = self.open.take() {
-            table.rows_copied.fetch_add(copy.finish().await?, Ordering::Relaxed);
-            conn.release();
+            let copied = copy.finish().await;
+            // A refused row leaves the session idle, and the search for such rows meets many.
+            if copied.as_ref().err().is_none_or(|error| error.kind == ErrorKind::Row) {
+                conn.release();
+            }
+            table.rows_copied.fetch_add(copied?, Ordering::Relaxed);
         } else if !self.pending.is_empty() {
             table.held.lock().push(std::mem::take(&mut self.pending));
         }

@@ -58,7 +58,7 @@ pub fn table(plan: &TablePlan) -> String {
     format!("CREATE TABLE main.{} (\n  {}\n) {}", SQL.table(&table.name), parts.join(",\n  "), options.join(", "))
 }
 
-fn column(column: &Column) -> String {
+pub fn column(column: &Column) -> String {
     let mut sql = format!("{} {}", SQL.name(&column.name), declared_type(&column.native.declared));
     if !column.nullable {
         sql.push_str(" NOT NULL");

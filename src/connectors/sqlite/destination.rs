@@ -11,27 +11,37 @@ use rusqlite::Connection;
 
 use super::catalog::{Schema, UTC_NOW, rows};
 use super::file::{File, Handle};
+use super::read::Database;
 use super::types::Affinity;
 use super::writer::{StagedTable, StagingWriter};
-use super::{CAPABILITIES, create, literal, publish, state, types};
-use crate::engine::catalog::{Capabilities, Catalog};
-use crate::engine::destination::{Claim, Destination, Dialect, Load, Published, Receipt, Room, TablePlan, Writer};
+use super::{SQL, create, literal, publish, sift, state, types};
+use crate::engine::aside::RejectBin;
+use crate::engine::checkpoint::States;
+use crate::engine::destination::{
+    Alteration, Claim, Destination, Dialect, Load, Published, Room, Staged, TablePlan, Writer,
+};
+use crate::engine::source::Source;
 use crate::engine::value::Cell;
 use crate::engine::{Error, Result};
-use crate::model::table::{CatalogEntry, Column, Table};
+use crate::model::table::{Column, Table};
 use crate::model::table_name::TableName;
 use crate::model::types::{LogicalType, NativeType};
 
 pub struct Target {
     file: File,
-    identity: String,
+    reader: Database,
     handle: Handle,
     stages: AtomicU32,
 }
 
 impl Target {
     pub fn new(file: &File) -> Self {
-        Self { file: file.clone(), identity: file.identity(), handle: Handle::writing(file), stages: AtomicU32::new(0) }
+        Self {
+            file: file.clone(),
+            reader: Database::new(file),
+            handle: Handle::writing(file),
+            stages: AtomicU32::new(0),
+        }
     }
 
     /// A missing file is an empty database, and looking at it must not create it.
@@ -44,17 +54,9 @@ impl Target {
 }
 
 #[async_trait]
-impl Catalog for Target {
-    fn capabilities(&self) -> &'static Capabilities {
-        &CAPABILITIES
-    }
-
-    fn identity(&self) -> &str {
-        &self.identity
-    }
-
-    async fn tables(&self) -> Result<Vec<CatalogEntry>> {
-        self.look(|conn| Ok(Schema::read(conn)?.entries())).await
+impl Destination for Target {
+    fn source(&self) -> &dyn Source {
+        &self.reader
     }
 
     async fn describe(&self, names: &[TableName]) -> Result<HashMap<TableName, Result<Table>>> {
@@ -73,10 +75,7 @@ impl Catalog for Target {
         })
         .await
     }
-}
 
-#[async_trait]
-impl Destination for Target {
     fn default_schema(&self) -> Option<&str> {
         None
     }
@@ -102,7 +101,29 @@ impl Destination for Target {
         }
     }
 
-    async fn claim(&self, claim: &Claim, streams: &[String]) -> Result<HashMap<String, Receipt>> {
+    async fn states(&self, claim: &Claim) -> Result<States> {
+        let claim = claim.clone();
+        self.look(move |conn| state::read(conn, &claim)).await
+    }
+
+    async fn ledger_part(&self, claim: &Claim, stream: &str, part: u32) -> Result<Vec<u8>> {
+        let (claim, stream) = (claim.clone(), stream.to_owned());
+        self.handle.call(move |conn| state::ledger_part(conn, &claim, &stream, part)).await
+    }
+
+    /// No column needs widening, since none enforces its type.
+    async fn alter(&self, plan: &TablePlan, alterations: &[Alteration]) -> Result<()> {
+        let clauses = alterations.iter().filter_map(|alteration| match alteration {
+            Alteration::Add(column) => Some(format!("ADD COLUMN {}", create::column(column))),
+            Alteration::AllowNull(name) => Some(format!("ALTER COLUMN {} DROP NOT NULL", SQL.name(name))),
+            Alteration::Widen(_) | Alteration::Relabel(..) => None,
+        });
+        let table = SQL.table(&plan.table.name);
+        let statements: String = clauses.map(|clause| format!("ALTER TABLE main.{table} {clause};")).collect();
+        self.handle.call(move |conn| Ok(conn.execute_batch(&format!("BEGIN IMMEDIATE; {statements} COMMIT"))?)).await
+    }
+
+    async fn claim(&self, claim: &Claim, streams: &[String]) -> Result<States> {
         let (claim, streams) = (claim.clone(), streams.to_vec());
         let only_looking = streams.is_empty();
         let work = move |conn: &mut Connection| state::claim(conn, &claim, &streams);
@@ -118,6 +139,7 @@ impl Destination for Target {
     }
 
     async fn close(&self, _claim: &Claim) {
+        self.reader.close().await;
         self.handle.close().await;
     }
 }
@@ -170,15 +192,19 @@ impl Load for FileLoad {
         Ok(Box::new(StagingWriter { handle: self.handle.clone(), table: self.tables[table].clone() }))
     }
 
-    async fn publish(&self, rows_read: &[u64]) -> Result<Vec<Published>> {
-        let (tables, claim, rows_read) = (self.tables.clone(), self.claim.clone(), rows_read.to_vec());
-        let written = self.handle.call(move |conn| publish::publish(conn, &claim, &tables, &rows_read)).await?;
+    async fn publish(&self, staged: &[Staged]) -> Result<Vec<Published>> {
+        let (tables, claim, staged) = (self.tables.clone(), self.claim.clone(), staged.to_vec());
+        let written = self.handle.call(move |conn| publish::publish(conn, &claim, &tables, &staged)).await?;
         self.drop_staging().await;
         let published = |(rows_written, table): (u64, &Arc<StagedTable>)| Published {
             rows_written,
             warnings: create::left_out(&table.plan),
         };
         Ok(written.into_iter().zip(&self.tables).map(published).collect())
+    }
+
+    async fn sift(&self, bins: &[Option<Arc<RejectBin>>]) -> Result<Vec<u64>> {
+        sift::sift(&self.handle, &self.tables, bins).await
     }
 
     async fn abort(&self) {

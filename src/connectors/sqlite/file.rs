@@ -158,9 +158,7 @@ impl Handle {
     }
 
     fn configure(&self, conn: &Connection) -> Result<()> {
-        if self.writing {
-            super::keys::register(conn)?;
-        }
+        if self.writing { super::keys::register(conn) } else { super::cursor::register(conn) }?;
         Ok(conn.execute_batch(match self.writing {
             true => "PRAGMA foreign_keys = OFF; PRAGMA synchronous = FULL; PRAGMA cache_size = -16000; PRAGMA temp_store = FILE",
             false => "PRAGMA query_only = ON",
@@ -191,6 +189,7 @@ impl From<rusqlite::Error> for Error {
             Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => ErrorKind::Contention,
             Some(ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => ErrorKind::Privilege,
             Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt | ErrorCode::CannotOpen) => ErrorKind::Database,
+            Some(ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch) => ErrorKind::Row,
             _ => ErrorKind::Refused,
         };
         match error {
@@ -198,7 +197,7 @@ impl From<rusqlite::Error> for Error {
             rusqlite::Error::SqliteFailure(failure, _)
                 if failure.extended_code == rusqlite::ffi::SQLITE_CONSTRAINT_TRIGGER =>
             {
-                Self::refused(RAISED)
+                Self::new(kind, RAISED)
             }
             // Functions such as `json_extract` put the value that they refuse in single quotes.
             error => Self::new(kind, without_value(&error.to_string(), '\'')),

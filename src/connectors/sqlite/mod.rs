@@ -2,12 +2,14 @@
 
 mod catalog;
 mod create;
+mod cursor;
 mod ddl;
 mod destination;
 mod file;
 mod keys;
 mod publish;
 mod read;
+mod sift;
 mod state;
 mod types;
 mod writer;
@@ -32,7 +34,7 @@ pub(super) static CAPABILITIES: Capabilities = Capabilities {
     fold_column: str::to_ascii_lowercase,
 };
 
-const SQL: Syntax = Syntax { quote: '"', lexer: &sqlparser::dialect::SQLiteDialect {} };
+const SQL: Syntax = Syntax { quote: '"', lexer: &sqlparser::dialect::SQLiteDialect {}, cursor: &cursor::Comparisons };
 
 fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))

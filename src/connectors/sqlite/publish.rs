@@ -8,28 +8,36 @@ use rusqlite::Connection;
 use super::catalog::rows;
 use super::writer::StagedTable;
 use super::{SQL, create, keys, state};
-use crate::connectors::sql::{KEYS_COLLIDE, OLD_ROWS_STAY, ORDER_COLUMN, ORPHAN_HINT, TYPE_CHANGED, join};
-use crate::engine::destination::{Action, Claim, MergeKey, Receipt, TablePlan};
+use crate::connectors::sql::{KEYS_COLLIDE, OLD_ROWS_STAY, ORDER_COLUMN, TYPE_CHANGED, join, orphaned};
+use crate::engine::destination::{Action, Claim, MergeKey, Staged, TablePlan};
 use crate::engine::{Error, ErrorKind, Result};
 use crate::model::table::Dependent;
 use crate::model::types::LogicalType;
 
 /// Returns the rows written to each table.
-pub fn publish(conn: &Connection, claim: &Claim, tables: &[Arc<StagedTable>], rows_read: &[u64]) -> Result<Vec<u64>> {
+pub fn publish(conn: &Connection, claim: &Claim, tables: &[Arc<StagedTable>], staged: &[Staged]) -> Result<Vec<u64>> {
     for table in tables {
         keep_last(conn, table).map_err(|error| error.context(table.plan.stream()))?;
     }
     conn.execute_batch("BEGIN IMMEDIATE")?;
-    let tolerated = tolerated_orphans(conn, tables)?;
+    let has_work = |table: &StagedTable, staged: &Staged| {
+        staged.rows > 0 || matches!(table.plan.action, Action::Create { .. } | Action::Truncate)
+    };
+    let changing: Vec<_> =
+        tables.iter().zip(staged).filter(|(table, staged)| has_work(table, staged)).map(|(table, _)| table).collect();
+    let tolerated = tolerated_orphans(conn, &changing)?;
     let mut written = Vec::new();
-    for (table, &rows_read) in tables.iter().zip(rows_read) {
-        let rows_written = apply(conn, table).map_err(|error| error.context(table.plan.stream()))?;
-        state::record(conn, claim, &table.plan.stream(), Receipt { rows_read, rows_written })?;
+    for (table, staged) in tables.iter().zip(staged) {
+        let rows_written = if has_work(table, staged) { apply(conn, table) } else { Ok(0) };
+        let rows_written = rows_written.map_err(|error| error.context(table.plan.stream()))?;
+        if let Some(checkpoint) = &staged.checkpoint {
+            state::record(conn, claim, &table.plan.stream(), rows_written, checkpoint)?;
+        }
         written.push(rows_written);
     }
     for (table, before) in tolerated {
         if orphans(conn, &table)? > before {
-            return Err(Error::refused(format!("rows of \"{table}\" would break a foreign key; {ORPHAN_HINT}")));
+            return Err(orphaned(format!("rows of \"{table}\" would break a foreign key")));
         }
     }
     conn.execute_batch("COMMIT")?;
@@ -37,7 +45,7 @@ pub fn publish(conn: &Connection, claim: &Claim, tables: &[Arc<StagedTable>], ro
 }
 
 /// The tables whose foreign keys the load could break, each with the number of rows that break them already.
-fn tolerated_orphans(conn: &Connection, tables: &[Arc<StagedTable>]) -> Result<BTreeMap<String, u64>> {
+fn tolerated_orphans(conn: &Connection, tables: &[&Arc<StagedTable>]) -> Result<BTreeMap<String, u64>> {
     let mut tolerated = BTreeMap::new();
     for plan in tables.iter().map(|table| &table.plan).filter(|plan| !plan.creates() && plan.action != Action::Keep) {
         let children =
@@ -113,9 +121,21 @@ fn on_conflict(conn: &Connection, plan: &TablePlan) -> Result<&'static str> {
 }
 
 fn apply(conn: &Connection, staged: &StagedTable) -> Result<u64> {
-    let (plan, stage) = (&staged.plan, &staged.stage);
+    let plan = &staged.plan;
+    make_room(conn, plan)?;
+    let written = write_rows(conn, staged, "1")?;
+    if plan.creates() {
+        create::indexes(&plan.table)
+            .chain(create::numbering(plan))
+            .try_for_each(|sql| conn.execute(&sql, []).map(drop))?;
+    }
+    Ok(written)
+}
+
+/// Creates or empties the table, where the plan says so.
+pub fn make_room(conn: &Connection, plan: &TablePlan) -> Result<()> {
     let table = format!("main.{}", SQL.table(&plan.table.name));
-    let run = |sql: &str| Ok::<_, Error>(conn.execute(sql, [])? as u64);
+    let run = |sql: &str| conn.execute(sql, []);
     if plan.replaces() {
         run(&format!("DROP TABLE IF EXISTS {table}"))?;
     }
@@ -130,34 +150,49 @@ fn apply(conn: &Connection, staged: &StagedTable) -> Result<u64> {
         }
         _ => check_unchanged(conn, plan)?,
     }
+    Ok(())
+}
 
+fn as_spelled(column: String) -> String {
+    format!("{column} COLLATE BINARY")
+}
+
+/// Applies the staged rows that meet the condition.
+pub fn write_rows(conn: &Connection, staged: &StagedTable, condition: &str) -> Result<u64> {
+    let (plan, stage) = (&staged.plan, &staged.stage);
+    let table = format!("main.{}", SQL.table(&plan.table.name));
+    let run = |sql: &str| Ok::<_, Error>(conn.execute(sql, [])? as u64);
     let staged_columns = join(plan.column_names(), ", ", |name| format!("s.{}", SQL.name(name)));
     let insert = format!(
         "INSERT {} INTO {table} ({}) SELECT {staged_columns} FROM {stage} s",
         on_conflict(conn, plan)?,
         SQL.names(plan.column_names())
     );
-    let written = match plan.key.as_ref().filter(|_| !plan.creates()) {
-        _ if plan.columns.is_empty() => 0,
-        None => run(&insert)?,
+    match plan.key.as_ref().filter(|_| !plan.creates()) {
+        _ if plan.columns.is_empty() => Ok(0),
+        None => run(&format!("{insert} WHERE {condition}")),
+        Some(key) if plan.action == Action::Delete => {
+            let columns = SQL.names(&key.columns);
+            let exact = join(&key.columns, ", ", |name| as_spelled(SQL.name(name)));
+            let keys = format!("(SELECT {columns} FROM {stage})");
+            run(&format!("DELETE FROM {table} WHERE ({columns}) IN {keys} AND ({exact}) IN {keys}"))
+        }
         Some(key) => {
             keys::adopt_spellings(conn, staged, key, &table)?;
-            if let Some(misspelled) =
-                SQL.misspelled_keys(&table, stage, key, |column| format!("{column} COLLATE BINARY"))
+            if let Some(misspelled) = SQL.misspelled_keys(&table, stage, key, as_spelled)
                 && conn.prepare(&misspelled)?.exists([])?
             {
                 return Err(Error::refused(KEYS_COLLIDE));
             }
             let matched = SQL.equal("d", "s", &key.columns);
-            let updated = update(conn, staged, key, &table, &matched)?;
-            let unmatched = format!("LEFT JOIN {table} d ON {matched} WHERE d.{} IS NULL", SQL.name(&key.columns[0]));
-            updated + if plan.action == Action::Merge { run(&format!("{insert} {unmatched}"))? } else { 0 }
+            let updated = update(conn, staged, key, &table, &format!("{matched} AND {condition}"))?;
+            let unmatched = format!(
+                "LEFT JOIN {table} d ON {matched} WHERE d.{} IS NULL AND {condition}",
+                SQL.name(&key.columns[0])
+            );
+            Ok(updated + if plan.action == Action::Merge { run(&format!("{insert} {unmatched}"))? } else { 0 })
         }
-    };
-    if plan.creates() {
-        create::indexes(&plan.table).chain(create::numbering(plan)).try_for_each(|sql| run(&sql).map(drop))?;
     }
-    Ok(written)
 }
 
 fn update(conn: &Connection, staged: &StagedTable, key: &MergeKey, table: &str, matched: &str) -> Result<u64> {

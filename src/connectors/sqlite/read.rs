@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use rusqlite::Connection;
@@ -11,11 +10,12 @@ use tokio::sync::mpsc;
 
 use super::catalog::{Schema, rows};
 use super::file::{File, Handle};
-use super::{CAPABILITIES, SQL, types};
+use super::{CAPABILITIES, SQL, cursor, types};
 use crate::connectors::user_sql;
 use crate::engine::catalog::{Capabilities, Catalog};
+use crate::engine::cursor::{Position, Timing, Transactions, Writers};
 use crate::engine::source::{Partition, ReadRequest, Reader, Sink, Source};
-use crate::engine::value::BatchBuilder;
+use crate::engine::value::{BatchBuilder, Rows};
 use crate::engine::{Error, Result};
 use crate::model::table::{CatalogEntry, Table, TableKind};
 use crate::model::table_name::TableName;
@@ -109,8 +109,27 @@ impl Source for Database {
     }
 
     async fn check(&self, request: &ReadRequest) -> Result<Option<u64>> {
-        let select = SQL.select_columns(request, None)?;
-        self.catalog.call(move |conn| Ok(conn.prepare(&select).map(|_| None)?)).await
+        let request = request.clone();
+        let check = move |conn: &mut Connection| {
+            conn.prepare(&SQL.select_columns(&request, None)?)?;
+            request.range.iter().try_for_each(|range| cursor::check_kind(conn, &request, range)).map(|()| None)
+        };
+        self.catalog.call(check).await
+    }
+
+    async fn timing(&self) -> Result<Timing> {
+        let now = crate::model::now().timestamp_micros().into();
+        Ok(Timing { now, wall_clock: now, has_blind_spots: false })
+    }
+
+    async fn highest(&self, request: &ReadRequest) -> Result<Option<Position>> {
+        let request = request.clone();
+        self.catalog.call(move |conn| cursor::highest(conn, &request)).await
+    }
+
+    /// Writers take turns, so none can commit a row that is older than one that is there.
+    async fn writers(&self) -> Result<Writers> {
+        Ok(Writers::Listed(Transactions::default()))
     }
 
     async fn open(&self, _requests: &[Arc<ReadRequest>], _join: Option<&str>) -> Result<Box<dyn Reader>> {
@@ -154,17 +173,15 @@ impl Reader for Snapshot {
     }
 }
 
-fn read_rows(conn: &Connection, request: &Arc<ReadRequest>, sender: &mpsc::Sender<RecordBatch>) -> Result<()> {
-    let send = |batch: Option<RecordBatch>| {
-        batch.map_or(Ok(()), |batch| sender.blocking_send(batch).map_err(|_| Error::canceled()))
-    };
+fn read_rows(conn: &Connection, request: &Arc<ReadRequest>, sender: &mpsc::Sender<Rows>) -> Result<()> {
+    let send = |rows: Rows| sender.blocking_send(rows).map_err(|_| Error::canceled());
     let mut statement = conn.prepare(&SQL.select_columns(request, None)?)?;
     let (mut rows, mut batch) = (statement.raw_query(), BatchBuilder::new(request));
     while let Some(row) = rows.next()? {
         for index in 0..request.columns.len() {
             batch.push(index, types::cell(row.get_ref(index)?))?;
         }
-        send(batch.end_row()?)?;
+        batch.end_row()?.map_or(Ok(()), send)?;
     }
     send(batch.take()?)
 }

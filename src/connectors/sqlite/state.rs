@@ -1,20 +1,34 @@
-//! Fences and receipts.
+//! Fences, checkpoints and ledgers.
 
-use std::collections::HashMap;
-
-use rusqlite::{Connection, params};
+use rusqlite::{Connection, OptionalExtension, params};
 
 use super::catalog::rows;
-use crate::connectors::sql::STATE_TABLE;
-use crate::engine::destination::{Claim, Receipt};
+use crate::connectors::sql::{LEDGER_TABLE, STATE_TABLE};
+use crate::engine::checkpoint::{States, StreamState};
+use crate::engine::destination::{Checkpoint, Claim};
 use crate::engine::{Error, Result};
 
-pub fn claim(conn: &Connection, claim: &Claim, streams: &[String]) -> Result<HashMap<String, Receipt>> {
-    let Claim { owner, fence, run, .. } = claim;
+pub fn read(conn: &Connection, claim: &Claim) -> Result<States> {
+    if !conn.table_exists(Some("main"), STATE_TABLE)? {
+        return Ok(States::new());
+    }
+    let select =
+        format!("SELECT stream, run, rows_written, checkpoint FROM {STATE_TABLE} WHERE owner = ?1 AND run IS NOT NULL");
+    let states = rows(conn, &select, [&claim.owner], |row| {
+        let rows_written = row.get(2).map(i64::unsigned_abs)?;
+        Ok((row.get(0)?, StreamState { run: row.get(1)?, rows_written, note: row.get(3)? }))
+    })?;
+    Ok(states.into_iter().collect())
+}
+
+pub fn claim(conn: &Connection, claim: &Claim, streams: &[String]) -> Result<States> {
+    let Claim { owner, fence, .. } = claim;
     conn.execute_batch(&format!(
         "BEGIN IMMEDIATE;
          CREATE TABLE IF NOT EXISTS main.{STATE_TABLE} (owner TEXT NOT NULL, stream TEXT NOT NULL, fence INTEGER NOT NULL,
-             run TEXT, rows_read INTEGER, rows_written INTEGER, published_at TEXT, PRIMARY KEY (owner, stream)) WITHOUT ROWID"
+             run TEXT, rows_written INTEGER, checkpoint TEXT, published_at TEXT, PRIMARY KEY (owner, stream));
+         CREATE TABLE IF NOT EXISTS main.{LEDGER_TABLE} (owner TEXT NOT NULL, stream TEXT NOT NULL, part INTEGER NOT NULL,
+             hashes BLOB NOT NULL, PRIMARY KEY (owner, stream, part))"
     ))?;
     conn.execute(
         &format!("UPDATE {STATE_TABLE} SET fence = ?2 WHERE owner = ?1 AND fence < ?2"),
@@ -24,24 +38,42 @@ pub fn claim(conn: &Connection, claim: &Claim, streams: &[String]) -> Result<Has
     for stream in streams {
         conn.prepare_cached(&insert)?.execute(params![owner, stream, fence])?;
     }
-    let select = format!("SELECT stream, rows_read, rows_written FROM {STATE_TABLE} WHERE owner = ?1 AND run = ?2");
-    let receipts = rows(conn, &select, params![owner, run.to_string()], |row| {
-        let count = |column| row.get(column).map(i64::unsigned_abs);
-        Ok((row.get(0)?, Receipt { rows_read: count(1)?, rows_written: count(2)? }))
-    })?;
+    let states = read(conn, claim)?;
     conn.execute_batch("COMMIT")?;
-    Ok(receipts.into_iter().collect())
+    Ok(states)
+}
+
+pub fn ledger_part(conn: &Connection, claim: &Claim, stream: &str, part: u32) -> Result<Vec<u8>> {
+    let select = format!("SELECT hashes FROM {LEDGER_TABLE} WHERE owner = ?1 AND stream = ?2 AND part = ?3");
+    Ok(conn.query_row(&select, params![claim.owner, stream, part], |row| row.get(0)).optional()?.unwrap_or_default())
 }
 
 /// Fails where the stream is no longer ours. The transaction's write lock keeps the answer true until it commits.
-pub fn record(conn: &Connection, claim: &Claim, stream: &str, receipt: Receipt) -> Result<()> {
+pub fn record(
+    conn: &Connection,
+    claim: &Claim,
+    stream: &str,
+    rows_written: u64,
+    checkpoint: &Checkpoint,
+) -> Result<()> {
+    let Claim { owner, fence, run, .. } = claim;
     let sql = format!(
-        "UPDATE {STATE_TABLE} SET run = ?4, rows_read = ?5, rows_written = ?6, published_at = datetime('now')
+        "UPDATE {STATE_TABLE} SET run = ?4, rows_written = ?5, checkpoint = ?6, published_at = datetime('now')
          WHERE owner = ?1 AND stream = ?2 AND fence = ?3"
     );
-    let (read, written) = (receipt.rows_read.cast_signed(), receipt.rows_written.cast_signed());
-    match conn.execute(&sql, params![claim.owner, stream, claim.fence, claim.run.to_string(), read, written])? {
-        0 => Err(Error::fenced()),
-        _ => Ok(()),
+    if conn
+        .execute(&sql, params![owner, stream, fence, run.to_string(), rows_written.cast_signed(), checkpoint.note])?
+        == 0
+    {
+        return Err(Error::fenced());
     }
+    let Some(ledger) = &checkpoint.ledger else { return Ok(()) };
+    conn.execute(&format!("DELETE FROM {LEDGER_TABLE} WHERE owner = ?1 AND stream = ?2"), [owner, stream])?;
+    for (part, hashes) in ledger.parts() {
+        conn.execute(
+            &format!("INSERT INTO {LEDGER_TABLE} VALUES (?1, ?2, ?3, ?4)"),
+            params![owner, stream, part, hashes?],
+        )?;
+    }
+    Ok(())
 }

@@ -61,7 +61,7 @@ impl StagedTable {
         for row in 0..batch.num_rows() {
             for (index, (view, storage)) in views.iter().zip(&self.storage).enumerate() {
                 let value = storage.store(view.get(row), &mut scratch);
-                let value = value.map_err(|misfit| Error::in_column(&self.plan.columns[index].target.name, misfit))?;
+                let value = value.map_err(|misfit| Error::bad_value(&self.plan.columns[index].target.name, misfit))?;
                 insert.raw_bind_parameter(index + 1, ToSqlOutput::Borrowed(value))?;
             }
             insert.raw_execute()?;

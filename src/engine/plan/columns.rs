@@ -3,17 +3,28 @@
 use super::Planner;
 use crate::engine::destination::LoadColumn;
 use crate::engine::source::ReadColumn;
-use crate::engine::value::{Cast, Conversion, classify};
+use crate::engine::value::{Canon, Cast, Conversion, classify};
 use crate::engine::{Error, Result};
 use crate::model::name::quoted_list;
 use crate::model::table::Column;
 use crate::model::types::LogicalType;
 
+#[derive(Clone)]
 pub(super) struct Pair {
     pub read: ReadColumn,
     pub load: LoadColumn,
     /// Both sides store values in the same way, so they need no decoding.
     pub same_shape: bool,
+}
+
+impl Pair {
+    /// How to spell its values when they are read as `from`, so that the two sides can be compared.
+    pub fn canon(&self, from: LogicalType) -> Canon {
+        match (self.read.source.logical, self.load.carried) {
+            (source @ LogicalType::Json { normalized: true }, LogicalType::Json { .. }) => Canon::new(from, source),
+            (_, common) => Canon::new(from, common),
+        }
+    }
 }
 
 /// The column of this exact name or, failing that, the only one that has it in another case.
@@ -47,7 +58,22 @@ impl Planner<'_> {
 
     /// Whether the destination understands the source's expressions.
     pub(super) fn same_dialect(&self) -> bool {
-        self.same_engine() && self.source.dialect() == self.destination.dialect()
+        self.same_engine() && self.source.dialect() == self.destination.source().dialect()
+    }
+
+    /// The column as the source stores it.
+    pub(super) fn ours(&self, column: &Column) -> ReadColumn {
+        ReadColumn::as_stored(column, self.source.capabilities().dynamic_types)
+    }
+
+    /// The column as the destination stores it.
+    pub(super) fn theirs(&self, column: &Column) -> ReadColumn {
+        ReadColumn::as_stored(column, self.destination.capabilities().dynamic_types)
+    }
+
+    /// Like `Pair::canon`, without the work where both sides spell their values alike.
+    pub(super) fn canon(&self, pair: &Pair, from: LogicalType) -> Canon {
+        if pair.same_shape && self.same_dialect() { Canon::VERBATIM } else { pair.canon(from) }
     }
 
     /// `None` for a column that both sides compute for themselves.

@@ -10,6 +10,7 @@ use crate::engine::destination::Room;
 use crate::engine::value::{Cast, Cell};
 use crate::model::name::quoted_list;
 use crate::model::replicate::Content;
+use crate::model::stream_options::WriteMode;
 use crate::model::table::{AutoId, Column, ColumnDefault, Index, PortableDefault, Table, TableKind};
 use crate::model::types::LogicalType;
 
@@ -67,8 +68,30 @@ impl Designer<'_> {
             }
             source.uncopied.iter().chain(&source.attachments).for_each(|feature| self.leave_out(feature.clone()));
         }
+        if self.keeps_versions(key) {
+            self.allow_versions(&mut table);
+        }
         self.name_parts(&mut table, namer, namer.freed_by(replaced));
         Ok(table)
+    }
+
+    /// A changed row comes again with a higher cursor, unless the cursor is part of what makes it that row.
+    fn keeps_versions(&self, key: &[String]) -> bool {
+        let settings = &self.selected.settings;
+        let is_key = |cursor: &str| key.iter().any(|name| name.to_lowercase() == cursor.to_lowercase());
+        settings.write_mode == WriteMode::Append
+            && settings.incremental.as_ref().is_some_and(|own| !is_key(&own.cursor))
+    }
+
+    fn allow_versions(&mut self, table: &mut Table) {
+        let key = table.primary_key.take().map(|key| Index { name: format!("{}_key", table.name.name), ..key });
+        table.indexes.extend(key);
+        table.constraints.retain(|constraint| !constraint.indexed);
+        if table.indexes.iter().any(|index| index.unique) {
+            let warning = "`append` adds each version of a changed row, so the table's keys are indexed and not unique";
+            self.warnings.push(warning.into());
+        }
+        table.indexes.iter_mut().for_each(|index| (index.unique, index.constraint) = (false, None));
     }
 
     fn is_complete(&self) -> bool {
@@ -79,7 +102,7 @@ impl Designer<'_> {
         self.warnings.push(format!("not carried over: {feature}"));
     }
 
-    fn room(&self, name: &String, key: &[String], columns_in_table: usize) -> Room {
+    pub fn room(&self, name: &String, key: &[String], columns_in_table: usize) -> Room {
         let varies = |name: &str| {
             let logical = self.source.column(name).map_or(LogicalType::Any, |column| column.logical);
             logical.is_string() || matches!(logical, LogicalType::Other | LogicalType::Any | LogicalType::Json { .. })
@@ -94,7 +117,7 @@ impl Designer<'_> {
         Room { columns_in_table, columns_in_key: widths.max().unwrap_or(0) }
     }
 
-    fn column(&mut self, source: &Column, key: &[String], column_count: usize) -> Column {
+    pub fn column(&mut self, source: &Column, key: &[String], column_count: usize) -> Column {
         let (same_engine, same_dialect, complete) =
             (self.planner.same_engine(), self.planner.same_dialect(), self.is_complete());
         let (name, destination) = (&source.name, self.planner.destination);
@@ -126,7 +149,7 @@ impl Designer<'_> {
             }
             default => default.cloned(),
         };
-        let merged_by = self.planner.job.write_mode_of(&self.selected.options).is_keyed() && key.contains(name);
+        let merged_by = self.selected.settings.write_mode.is_keyed() && key.contains(name);
         let keeps_formula = same_dialect && complete && column_count == self.source.columns.len() && !merged_by;
         if column.generated.take_if(|generated| !keeps_formula || !generated.portable).is_some() && complete {
             self.leave_out(format!("the formula of \"{name}\", whose values are copied"));

@@ -5,6 +5,7 @@ use super::{Candidate, Planner, names};
 use crate::engine::destination::Action;
 use crate::engine::{Error, Result};
 use crate::model::name::quoted_list;
+use crate::model::stream_options::Deletes;
 use crate::model::table::{Dependent, Table, TableKind};
 use crate::model::table_name::TableName;
 
@@ -12,6 +13,30 @@ impl Planner<'_> {
     fn same_target(&self, one: &TableName, other: &TableName) -> bool {
         let fold = self.destination.capabilities().fold_table;
         one.schema == other.schema && fold(&one.name) == fold(&other.name)
+    }
+
+    fn member<'g>(&self, group: &'g [Candidate], table: &TableName) -> Option<&'g Candidate> {
+        group.iter().find(|member| self.same_target(&member.selected.into, table))
+    }
+
+    /// Refuses to remove rows where that would change a table that does not follow the source's deletes itself.
+    pub(super) fn check_cascades(&self, existing: &Table, group: &[Candidate]) -> Result<()> {
+        let follows = |member: &Candidate| {
+            member.selected.settings.deletes == Some(Deletes::Remove)
+                || !member.selected.settings.write_mode.keeps_rows()
+        };
+        for dependent in &existing.dependents {
+            if let Dependent::Child { table, on_delete } = dependent
+                && on_delete.changes_rows()
+                && !self.member(group, table).is_some_and(follows)
+            {
+                let name = &existing.name;
+                return Err(Error::refused(format!(
+                    "removing rows from \"{name}\" would cascade into \"{table}\"; remove them from both, or mark them"
+                )));
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn check_target(&self, selected: &Selected, source: &Table, existing: Option<&Table>) -> Result<()> {
@@ -27,7 +52,7 @@ impl Planner<'_> {
                 || source.descendants.contains(into)
                 || existing.is_some_and(|table| table.descendants.contains(from))
         };
-        if self.source.identity() == self.destination.identity() && selected.table().is_some_and(shares_rows) {
+        if self.source.identity() == self.destination.source().identity() && selected.table().is_some_and(shares_rows) {
             return Err(Error::refused("the table would be copied onto itself; set `into` or `schema`"));
         }
         if let Some(kind @ (TableKind::View | TableKind::MaterializedView | TableKind::ForeignTable)) =
@@ -41,9 +66,7 @@ impl Planner<'_> {
     /// Refuses to break, or delete from, anything that the group does not replace too.
     pub(super) fn check_dependents(&self, existing: &Table, action: Action, group: &[Candidate]) -> Result<()> {
         let replace = Action::Create { replace: true };
-        let action_on = |table: &TableName| {
-            group.iter().find(|member| self.same_target(&member.selected.into, table)).map(|member| self.action(member))
-        };
+        let action_on = |table: &TableName| self.member(group, table).map(|member| self.action(member));
         let name = &existing.name;
         if action == replace && matches!(existing.kind, TableKind::PartitionedTable | TableKind::Partition) {
             return Err(Error::refused(format!("`drop` would undo the partitioning of \"{name}\"; use `truncate`")));

@@ -1,25 +1,36 @@
 //! Turns a `replicate` job and two catalogs into groups of streams. Planning writes nothing.
 
 mod columns;
+mod comparison;
 mod design;
+mod drift;
 mod foreign_keys;
 mod groups;
 mod guards;
 mod names;
+mod past;
+mod refill;
 mod select;
 mod stream;
+mod window;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+pub use self::comparison::{Comparison, Removal};
 use self::names::Namer;
+pub use self::past::History;
+pub use self::refill::Refill;
 use self::select::{Selected, Wanted};
+pub use self::window::{Delivered, Window};
 use super::catalog::Directory;
-use super::destination::{Destination, TablePlan};
+use super::checkpoint::Note;
+use super::destination::{Alteration, Destination, TablePlan};
 use super::observer::{Observer, Outcome, StreamInfo};
 use super::source::{ReadRequest, Source};
 use super::{Error, ErrorKind, Result};
 use crate::model::replicate::Replicate;
+use crate::model::stream_options::WriteMode;
 use crate::model::table::Table;
 use crate::model::table_name::TableName;
 
@@ -39,6 +50,18 @@ pub struct Stream {
     /// Absent where no rows are loaded.
     pub read: Option<Arc<ReadRequest>>,
     pub load: TablePlan,
+    /// What the table needs before it is as `load` has it. Plan again once they are made.
+    pub alterations: Vec<Alteration>,
+    /// Present for an incremental stream.
+    pub window: Option<Window>,
+    pub refill: Option<Refill>,
+    pub comparison: Option<Comparison>,
+    pub removal: Option<Removal>,
+    pub max_rejects: Option<u32>,
+    /// The checkpoint, as far as it is known before the rows are read.
+    pub note: Note,
+    /// It was incremental before.
+    pub clears_ledger: bool,
     pub warnings: Vec<String>,
 }
 
@@ -53,8 +76,17 @@ pub struct Planner<'a> {
     pub job: &'a Replicate,
     pub source: &'a dyn Source,
     pub destination: &'a dyn Destination,
-    /// Streams that this run has published already.
-    pub done: &'a HashSet<String>,
+    pub purpose: Purpose,
+    pub history: &'a History,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Copy,
+    /// Compares the tables, and writes nothing.
+    Verify,
+    /// Copies only what differs.
+    Repair,
 }
 
 /// A selected table with what both catalogs say about it.
@@ -71,7 +103,7 @@ impl Planner<'_> {
         let directory = Directory::new(self.source.tables().await?);
         let mut selection =
             select::select(self.job, &directory, self.source.capabilities(), self.destination, &mut plan.warnings)?;
-        selection.retain(|selected| !self.done.contains(&selected.into.to_string()));
+        selection.retain(|selected| !self.history.done.contains(&selected.into.to_string()));
 
         let schemas: HashSet<_> = selection.iter().filter_map(|selected| selected.into.schema.clone()).collect();
         let schemas: Vec<_> = schemas.into_iter().collect();
@@ -105,7 +137,12 @@ impl Planner<'_> {
                 Wanted::Query(query) => self.source.describe_query(query, selected.into.clone()).await,
                 Wanted::Missing(error) => Err(error.clone()),
             };
-            candidates.push(Candidate { existing: targets.remove(&selected.into).transpose(), source, selected });
+            let mut candidate = Candidate { existing: targets.remove(&selected.into).transpose(), source, selected };
+            if self.purpose != Purpose::Copy && self.has_no_key(&candidate) {
+                let settings = &mut candidate.selected.settings;
+                (settings.write_mode, settings.deletes) = (WriteMode::Truncate, None);
+            }
+            candidates.push(candidate);
         }
         Ok(candidates)
     }

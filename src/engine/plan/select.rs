@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use wildmatch::WildMatchPattern;
-
 use crate::engine::catalog::{Capabilities, Directory};
 use crate::engine::destination::Destination;
 use crate::engine::{Error, ErrorKind, Result};
 use crate::model::name::quoted_list;
-use crate::model::replicate::{Replicate, TableEntry, TableOptions, is_pattern};
+use crate::model::pattern::{Pattern, is_pattern};
+use crate::model::replicate::{Replicate, TableEntry, TableOptions};
+use crate::model::stream_options::StreamSettings;
 use crate::model::table::TableKind;
 use crate::model::table_name::TableName;
 
@@ -18,6 +18,7 @@ pub(super) struct Selected {
     pub name: String,
     pub wanted: Wanted,
     pub options: TableOptions,
+    pub settings: StreamSettings,
     pub into: TableName,
 }
 
@@ -42,14 +43,21 @@ pub(super) fn select(
 ) -> Result<Vec<Selected>> {
     let selected = |entry, options: &TableOptions, source: TableName, wanted| {
         let into = target(job, options, &source, destination);
-        Selected { entry, name: source.to_string(), wanted, options: options.clone(), into }
+        Selected {
+            entry,
+            name: source.to_string(),
+            wanted,
+            options: options.clone(),
+            settings: job.settings_of(options),
+            into,
+        }
     };
     let mut selection = Vec::new();
     let mut patterns = Vec::new();
     for (entry, options) in job.tables.iter().map(TableEntry::options).enumerate() {
-        let (source, wanted) = match (&options.query, options.name.as_deref().unwrap_or_default()) {
+        let (source, wanted) = match (&options.choice.query, options.choice.name.as_deref().unwrap_or_default()) {
             (Some(query), _) => {
-                (TableName::parse(options.into.as_deref().unwrap_or_default()), Wanted::Query(query.clone()))
+                (TableName::parse(options.choice.into.as_deref().unwrap_or_default()), Wanted::Query(query.clone()))
             }
             (None, name) if is_pattern(name) => {
                 patterns.push((entry, Pattern::new(name), options));
@@ -67,13 +75,15 @@ pub(super) fn select(
     let mut taken: HashSet<_> = selection.iter().filter_map(Selected::table).cloned().collect();
     let excluded: Vec<_> = job.exclude.iter().map(|text| Pattern::new(text)).collect();
     for (entry, pattern, options) in patterns {
-        let spans_schemas = pattern.schema.is_some() || !source.schemas_are_databases;
+        let spans_schemas = pattern.names_schema() || !source.schemas_are_databases;
         let reached = || directory.entries.iter().filter(|table| spans_schemas || table.visible);
         let matches = reached().filter(|table| table.matches_patterns() && pattern.matches(&table.name));
         let mut names = matches.map(|table| &table.name).peekable();
         if names.peek().is_none() {
-            warnings
-                .push((entry, format!("the pattern \"{}\" matches no table", options.name.as_deref().unwrap_or(""))));
+            warnings.push((
+                entry,
+                format!("the pattern \"{}\" matches no table", options.choice.name.as_deref().unwrap_or("")),
+            ));
         }
         let is_wanted = |name: &TableName| !excluded.iter().any(|pattern| pattern.matches(name));
         for table in reached().filter(|table| table.kind == TableKind::ForeignTable) {
@@ -98,7 +108,7 @@ pub(super) fn select(
 }
 
 fn target(job: &Replicate, options: &TableOptions, source: &TableName, destination: &dyn Destination) -> TableName {
-    let given = options.into.as_deref().map(|into| (into, TableName::parse(into)));
+    let given = options.choice.into.as_deref().map(|into| (into, TableName::parse(into)));
     let has_schemas = destination.capabilities().schemas;
     let name = match given {
         Some((_, parsed)) if has_schemas && parsed.schema.is_some() => return parsed,
@@ -125,30 +135,5 @@ fn refuse_collisions(selection: &[Selected], destination: &dyn Destination) -> R
     match collisions.is_empty() {
         true => Ok(()),
         false => Err(Error::refused(format!("{}; set `into`, `exclude` or `preserve_schemas`", collisions.join("; ")))),
-    }
-}
-
-/// No name holds U+0000, so `?` stays an ordinary character.
-type Glob = WildMatchPattern<'*', '\0'>;
-
-/// Matches in any case, like a name does: an `exclude` that missed by its case would let a table out.
-struct Pattern {
-    schema: Option<Glob>,
-    name: Glob,
-    /// For a dot that is part of a table's name.
-    whole: Glob,
-}
-
-impl Pattern {
-    fn new(text: &str) -> Self {
-        let parsed = TableName::parse(text);
-        let glob = Glob::new_case_insensitive;
-        Self { schema: parsed.schema.as_deref().map(glob), name: glob(&parsed.name), whole: glob(text) }
-    }
-
-    fn matches(&self, table: &TableName) -> bool {
-        let in_schema = |glob: &Glob| glob.matches(table.schema.as_deref().unwrap_or_default());
-        self.whole.matches(&table.name)
-            || (self.name.matches(&table.name) && self.schema.as_ref().is_none_or(in_schema))
     }
 }

@@ -4,16 +4,46 @@ use std::sync::Arc;
 
 use super::columns::{self, Pair};
 use super::design::Designer;
+use super::drift::{self, Drift, Follower};
 use super::names::{self, Namer};
+use super::past::Past;
 use super::select::{Selected, Wanted};
-use super::{Candidate, Planner, Stream};
-use crate::engine::destination::{Action, MergeKey, TablePlan};
+use super::{Candidate, Planner, Purpose, Stream};
+use crate::engine::cursor::{CursorRange, Position};
+use crate::engine::destination::{Action, Alteration, MergeKey, TablePlan};
 use crate::engine::observer::StreamInfo;
-use crate::engine::source::{Origin, ReadRequest};
-use crate::engine::{Error, ErrorKind, Result};
+use crate::engine::source::{Origin, ReadColumn, ReadRequest};
+use crate::engine::{Error, Result};
 use crate::model::name::quoted_list;
-use crate::model::replicate::{Content, WriteMode, ZeroDates};
+use crate::model::replicate::{Content, ZeroDates};
+use crate::model::stream_options::WriteMode;
 use crate::model::table::{Column, Table};
+use crate::model::types::LogicalType;
+
+/// A stream whose columns have been paired. Its further parts are planned from this.
+pub(super) struct Draft<'a> {
+    pub selected: &'a Selected,
+    pub source: &'a Table,
+    pub chosen: &'a [Column],
+    /// The source columns that identify a row.
+    pub key: &'a [String],
+    pub pairs: Vec<Pair>,
+    pub request: ReadRequest,
+    pub load: TablePlan,
+}
+
+impl Draft<'_> {
+    pub fn is_key(&self, pair: &Pair) -> bool {
+        self.key.contains(&pair.read.source.name)
+    }
+
+    /// A request for the destination's own rows.
+    pub fn reading_target(&self, columns: Vec<ReadColumn>) -> ReadRequest {
+        let whole = ReadRequest::of(&self.load.table, format!("the destination \"{}\"", self.load.table.name));
+        let (own_rows_only, zero_dates_as_null) = (self.load.own_rows_only, self.request.zero_dates_as_null);
+        ReadRequest { columns, own_rows_only, zero_dates_as_null, ..whole }
+    }
+}
 
 impl Planner<'_> {
     pub(super) async fn plan_stream(
@@ -22,57 +52,139 @@ impl Planner<'_> {
         group: &[Candidate],
         namer: &mut Namer,
     ) -> Result<Stream> {
-        let selected = &candidate.selected;
+        let (selected, settings) = (&candidate.selected, &candidate.selected.settings);
         let source = candidate.source.as_ref().map_err(Error::clone)?;
         let existing = candidate.existing.as_ref().map_err(Error::clone)?.as_ref();
-        let mode = self.job.write_mode_of(&selected.options);
         let action = self.action(candidate);
         self.check_target(selected, source, existing)?;
+        let past = self.past(selected, existing.is_some())?;
         let (mut warnings, mut own_rows_only) = (Vec::new(), false);
         if let Some(existing) = existing {
-            self.check_dependents(existing, action, group)?;
+            if self.purpose != Purpose::Verify {
+                self.check_dependents(existing, action, group)?;
+            }
             own_rows_only = self.loads_descendants(existing, action, group)?;
             let lost = existing.attachments.iter().filter(|_| matches!(action, Action::Create { .. }));
             warnings.extend(lost.map(|attachment| format!("dropped with the old table: {attachment}")));
         }
 
-        let chosen = self.chosen_columns(selected, source)?;
-        let key = self.key(selected, source, &chosen, existing)?;
-        let table = match (action, existing) {
+        let mut chosen = self.chosen_columns(selected, source)?;
+        let (key, every_column) =
+            (self.key(selected, source, &chosen, existing)?, chosen.len() == source.columns.len());
+        let designer = Designer { planner: self, source, selected, warnings: &mut warnings };
+        let (mut table, mut drift) = match (action, existing.cloned()) {
             (Action::Create { .. }, _) | (_, None) => {
-                let designer = Designer { planner: self, source, selected, warnings: &mut warnings };
-                designer.table(&chosen, &key, existing, namer)?
+                (designer.table(&chosen, &key, existing, namer)?, Drift::default())
             }
-            (_, Some(existing)) => existing.clone(),
+            (Action::Keep, Some(table)) => (table, Drift::default()),
+            (_, Some(mut table)) => {
+                let drift = Follower { designer, past: &past, key: &key }.follow(&mut table, &mut chosen)?;
+                (table, drift)
+            }
         };
+        if let Some(mark) = self.missing_mark(settings.deletes.as_ref(), &chosen, &table)?
+            && self.purpose != Purpose::Verify
+        {
+            drift.alterations.extend(existing.map(|_| Alteration::Add(mark.clone())));
+            table.columns.push(mark);
+        }
 
-        let nothing_to_update = mode == WriteMode::Update && existing.is_none();
+        let nothing_to_update = settings.write_mode == WriteMode::Update && existing.is_none();
         if nothing_to_update {
             warnings.push("the table is new and `update` only changes rows that are there, so it stays empty".into());
         }
-        let preserve_schemas = self.job.preserves_schemas();
-        let mut load =
-            TablePlan { table, action, columns: Vec::new(), wire: None, key: None, own_rows_only, preserve_schemas };
-        let (mut read, mut estimated_rows) = (None, Some(0));
+        let load = TablePlan {
+            table,
+            action,
+            columns: Vec::new(),
+            wire: None,
+            key: None,
+            own_rows_only,
+            preserve_schemas: self.job.preserves_schemas(),
+            auxiliary: false,
+            rejects: false,
+        };
+        let mut stream = Stream {
+            entry: selected.entry,
+            info: StreamInfo { name: selected.name.clone(), into: load.stream(), estimated_rows: Some(0) },
+            read: None,
+            load,
+            alterations: drift.alterations.clone(),
+            window: None,
+            refill: None,
+            comparison: None,
+            removal: None,
+            max_rejects: settings.max_rejects,
+            note: past.next_note(self, selected, drift::to_remember(&chosen, &past, settings.on_schema_change)),
+            clears_ledger: past.note.as_ref().is_some_and(|note| note.cursor.is_some()),
+            warnings,
+        };
         if self.job.content() != Content::SchemaOnly && !nothing_to_update {
-            if mode.is_keyed() {
-                load.key = Some(self.merge_key(selected, source, &chosen, &key, &load.table)?);
-            }
-            let own_rows_only = copies_children(source, group, &mut warnings);
-            let request = ReadRequest { own_rows_only, ..self.request(selected, source, &chosen, &mut load)? };
-            estimated_rows = source.estimated_rows;
-            if request.filter.is_some() || estimated_rows.is_none() || !source.access.select {
-                estimated_rows = self.source.check(&request).await?;
-            }
-            read = Some(Arc::new(request));
+            let mut draft = self.draft(candidate, (source, &chosen, every_column), &key, stream.load.clone())?;
+            draft.request.own_rows_only = copies_children(source, group, &mut stream.warnings);
+            self.add_reads(&mut stream, draft, (&past, &drift), group).await?;
         }
-        self.destination.check(&load, self.job.state_schema.as_deref().or(self.job.schema.as_deref()))?;
-        let info = StreamInfo { name: selected.name.clone(), into: load.stream(), estimated_rows };
-        Ok(Stream { entry: selected.entry, info, read, load, warnings })
+        let auxiliary =
+            stream.refill.iter().map(|refill| &refill.load).chain(stream.removal.iter().map(|removal| &removal.load));
+        for plan in [&stream.load].into_iter().chain(auxiliary).filter(|_| self.purpose != Purpose::Verify) {
+            self.destination.check(plan, self.job.state_schema.as_deref().or(self.job.schema.as_deref()))?;
+        }
+        Ok(stream)
+    }
+
+    async fn add_reads(
+        &self,
+        stream: &mut Stream,
+        mut draft: Draft<'_>,
+        (past, drift): (&Past<'_>, &Drift),
+        group: &[Candidate],
+    ) -> Result<()> {
+        let (settings, limit) = (&draft.selected.settings, draft.selected.options.limit);
+        if settings.deletes.is_some() && draft.key.is_empty() {
+            return Err(Error::refused("`detect_deletes` needs a key, and no primary key is copied; set `key`"));
+        }
+        let removes = settings.deletes.is_some() && !draft.load.creates() && self.purpose != Purpose::Verify;
+        stream.comparison = (removes || self.purpose == Purpose::Verify).then(|| self.comparison(&draft));
+        stream.removal = removes.then(|| self.removal(&draft, group)).transpose()?;
+
+        if let Some(incremental) = &settings.incremental {
+            let window = self.window(&draft, incremental, (past, drift), &mut stream.warnings)?;
+            if window.resumes {
+                // The rows above it come anyway, but not those of their versions that were appended before.
+                let is_known = |highest: &Position| *highest < Position::MAX && window.cursor.kind.is_finite(*highest);
+                let through =
+                    window.highest.filter(is_known).filter(|_| settings.write_mode.is_keyed() || draft.key.is_empty());
+                stream.refill =
+                    self.refill(&draft, drift, CursorRange { from: None, through, ..window.range() }).await?;
+            }
+            (draft.request.range, draft.request.ordered) =
+                (Some(window.range()), limit.is_some() || draft.load.repeats_keys());
+            stream.window = Some(window);
+        } else {
+            draft.request.limit = limit.map(u64::from);
+        }
+
+        let (source, request) = (draft.source, draft.request);
+        let needs_check = request.is_selective() || request.range.is_some() || !source.access.select;
+        let mut estimate = source.estimated_rows;
+        if needs_check || estimate.is_none() {
+            estimate = self.source.check(&request).await?.or(estimate.filter(|_| !request.is_selective()));
+        }
+        stream.info.estimated_rows = estimate.map(|rows| rows.min(limit.map_or(rows, u64::from)));
+        (stream.read, stream.load) = (Some(Arc::new(request)), draft.load);
+        Ok(())
+    }
+
+    pub(super) fn has_no_key(&self, Candidate { selected, source, existing }: &Candidate) -> bool {
+        let (Ok(source), Ok(existing)) = (source, existing) else { return false };
+        let key = self
+            .chosen_columns(selected, source)
+            .and_then(|chosen| self.key(selected, source, &chosen, existing.as_ref()));
+        key.is_ok_and(|key| key.is_empty())
     }
 
     pub(super) fn action(&self, candidate: &Candidate) -> Action {
-        match self.job.write_mode_of(&candidate.selected.options) {
+        match candidate.selected.settings.write_mode {
             _ if matches!(candidate.existing, Ok(None)) => Action::Create { replace: false },
             WriteMode::Drop => Action::Create { replace: true },
             _ if self.job.content() == Content::SchemaOnly => Action::Keep,
@@ -84,7 +196,7 @@ impl Planner<'_> {
     }
 
     fn chosen_columns(&self, selected: &Selected, source: &Table) -> Result<Vec<Column>> {
-        let chosen: Vec<_> = match &selected.options.columns {
+        let chosen: Vec<_> = match &selected.options.choice.columns {
             Some(names) => columns::find_all(&source.columns, names, |names| format!("there is no column {names}"))?,
             None => source.columns.iter().collect(),
         };
@@ -113,16 +225,16 @@ impl Planner<'_> {
             let found = columns::find_all(chosen, names, |names| format!("the key {names} is not a copied column"))?;
             Ok(found.into_iter().map(|column| column.name.clone()).collect())
         };
-        if let Some(given) = &selected.options.key {
+        if let Some(given) = &selected.options.choice.key {
             return among_chosen(given);
         }
-        let keyed_destination = existing.filter(|_| self.job.write_mode_of(&selected.options).is_keyed());
+        let keyed_destination = existing.filter(|_| selected.settings.write_mode.is_keyed());
         let mut keys =
             [source].into_iter().chain(keyed_destination).flat_map(|table| among_chosen(&table.key_columns()));
         Ok(keys.find(|key| !key.is_empty()).unwrap_or_default())
     }
 
-    fn merge_key(
+    pub(super) fn merge_key(
         &self,
         selected: &Selected,
         source: &Table,
@@ -138,7 +250,7 @@ impl Planner<'_> {
             Some(_) => Err(Error::in_column(name, "the destination computes it, so rows can't be matched by it")),
             None => Err(Error::in_column(name, "`key` and `newer_by` must be copied, and be in the destination")),
         };
-        let newer_by = selected.options.newer_by.as_ref().or(self.job.newer_by.as_ref());
+        let newer_by = selected.settings.newer_by.as_ref();
         let sides =
             key.iter().filter_map(|name| Some((columns::find(chosen, name)?, columns::find(&target.columns, name)?)));
         let loose: Vec<_> = sides.filter(|(_, theirs)| theirs.compares_loosely()).collect();
@@ -154,48 +266,55 @@ impl Planner<'_> {
         })
     }
 
-    /// Also fills in the plan's columns.
-    fn request(
+    fn draft<'d>(
         &self,
-        selected: &Selected,
-        source: &Table,
-        chosen: &[Column],
-        load: &mut TablePlan,
-    ) -> Result<ReadRequest> {
+        Candidate { selected, .. }: &'d Candidate,
+        (source, chosen, every_column): (&'d Table, &'d [Column], bool),
+        key: &'d [String],
+        mut load: TablePlan,
+    ) -> Result<Draft<'d>> {
+        if selected.settings.write_mode.is_keyed() {
+            load.key = Some(self.merge_key(selected, source, chosen, key, &load.table)?);
+        }
         let targets = columns::find_all(&load.table.columns, chosen.iter().map(|column| &column.name), |names| {
-            format!("the destination \"{}\" has no column {names}; add it there, or set `columns`", load.table.name)
+            format!("the destination \"{}\" has no column {names}", load.table.name)
         })?;
         let mut pairs: Vec<Pair> = Vec::new();
         for (column, target) in chosen.iter().zip(targets) {
             if pairs.iter().any(|pair| pair.load.target.name == target.name) {
                 return Err(Error::in_column(&target.name, "two source columns collide in it; set `columns`"));
             }
-            pairs.extend(self.pair(column, target, load.is_key(&target.name), chosen.len() == source.columns.len())?);
+            pairs.extend(self.pair(column, target, load.is_key(&target.name), every_column)?);
         }
         if pairs.is_empty() {
             return Err(Error::refused("the destination computes every copied column"));
         }
-        let undecoded = pairs.iter().all(|pair| pair.same_shape);
-        let columns: Vec<_>;
-        (columns, load.columns) = pairs.into_iter().map(|pair| (pair.read, pair.load)).unzip();
-        load.wire = self.source.wire_format(&columns).filter(|_| undecoded);
-        let origin = match &selected.wanted {
-            Wanted::Table(name) => Origin::Table(name.clone(), source.kind),
-            Wanted::Query(query) => Origin::Query(query.clone()),
-            Wanted::Missing(error) => return Err(Error::new(ErrorKind::Undefined, &error.message)),
-        };
-        Ok(ReadRequest {
-            label: selected.name.clone(),
-            origin,
-            own_rows_only: false,
-            filter: selected.options.filter.clone(),
+        let columns: Vec<_> = pairs.iter().map(|pair| pair.read.clone()).collect();
+        // A new table can take its engine's own types only undecoded. It can't refuse a row of them either.
+        let has_own_types = load.creates() && columns.iter().any(|column| column.source.logical == LogicalType::Other);
+        let looks_at_rows =
+            selected.settings.max_rejects.is_some() || (self.purpose == Purpose::Repair && !load.creates());
+        let undecoded = pairs.iter().all(|pair| pair.same_shape) && (has_own_types || !looks_at_rows);
+        let wire = self.source.wire(&columns).filter(|_| undecoded);
+        load.columns = pairs.iter().map(|pair| pair.load.clone()).collect();
+        (load.wire, load.rejects) =
+            (wire.map(|wire| wire.format), selected.settings.max_rejects.is_some() && wire.is_none());
+
+        let mut request = ReadRequest {
+            filter: selected.options.choice.filter.clone(),
             columns,
-            wire: load.wire,
-            whole_table_access: source.access.select,
+            rejects: load.rejects,
+            wire,
             zero_dates_as_null: self.job.zero_dates == Some(ZeroDates::Null),
-            bytes: source.bytes,
             batch_rows: self.job.read_batch_size.map_or(usize::MAX, |rows| rows as usize),
-        })
+            ..ReadRequest::of(source, selected.name.clone())
+        };
+        match &selected.wanted {
+            Wanted::Table(name) => request.origin = Origin::Table(name.clone(), source.kind),
+            Wanted::Query(query) => request.origin = Origin::Query(query.clone()),
+            Wanted::Missing(error) => return Err(error.clone()),
+        }
+        Ok(Draft { selected, source, chosen, key, pairs, request, load })
     }
 }
 

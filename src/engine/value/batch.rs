@@ -6,6 +6,7 @@ use arrow_buffer::Buffer;
 use bytes::Bytes;
 
 use super::Cell;
+use crate::engine::source::ReadRequest;
 use crate::engine::{Error, Result};
 use crate::model::types::LogicalType;
 
@@ -63,6 +64,31 @@ impl<'a> ColumnView<'a> {
             _ => Cell::Null,
         }
     }
+}
+
+/// Calls `each` with the cells of each row of a batch that was read for the request.
+pub fn each_row(
+    batch: &RecordBatch,
+    request: &ReadRequest,
+    mut each: impl FnMut(&[Cell<'_>]) -> Result<()>,
+) -> Result<()> {
+    let views = match request.wire {
+        Some(_) => ColumnView::all(batch, [LogicalType::Bytes].into_iter())?,
+        None => ColumnView::all(batch, request.columns.iter().map(|column| column.cast.to))?,
+    };
+    let mut cells = Vec::with_capacity(request.columns.len());
+    for row in 0..batch.num_rows() {
+        cells.clear();
+        match (request.wire, views.first().map(|view| view.get(row))) {
+            (Some(wire), Some(Cell::Bytes(row))) => (wire.split)(row, &request.columns, &mut cells),
+            _ => cells.extend(views.iter().map(|view| view.get(row))),
+        }
+        if cells.len() != request.columns.len() {
+            return Err(unexpected_batch());
+        }
+        each(&cells)?;
+    }
+    Ok(())
 }
 
 fn unexpected_batch() -> Error {

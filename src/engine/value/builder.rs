@@ -6,10 +6,21 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, BinaryArray, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray};
 use arrow_buffer::{BooleanBufferBuilder, NullBuffer, OffsetBuffer};
 
+use super::packed::{pack, unpack};
 use super::{BATCH_BYTES, Cast, Cell, Misfit};
+use crate::engine::aside::rejected;
 use crate::engine::source::ReadRequest;
 use crate::engine::{Error, Result};
+use crate::model::aside::AsideRow;
 use crate::model::types::LogicalType;
+
+/// What a reader hands on at a time.
+#[derive(Default)]
+pub struct Rows {
+    pub batch: Option<RecordBatch>,
+    /// Only where the request sets bad rows aside.
+    pub rejected: Vec<AsideRow>,
+}
 
 fn record_batch<'a>(columns: impl IntoIterator<Item = (&'a str, ArrayRef)>) -> Result<RecordBatch> {
     RecordBatch::try_from_iter(columns).map_err(|error| Error::refused(error.to_string()))
@@ -57,6 +68,8 @@ enum Values {
 
 struct ColumnBuilder {
     cast: Cast,
+    /// Whether its cells can go in without a look.
+    trusted: bool,
     values: Values,
     null_rows: Vec<usize>,
 }
@@ -69,6 +82,10 @@ pub struct BatchBuilder {
     rows: usize,
     /// Of the values that vary in length.
     bytes: usize,
+    /// Where bad rows are set aside, a row waits here until all its cells have passed.
+    held_row: Vec<u8>,
+    held_fault: Option<Error>,
+    rejected: Vec<AsideRow>,
 }
 
 impl BatchBuilder {
@@ -82,17 +99,26 @@ impl BatchBuilder {
                 LogicalType::Any => Values::Tagged(Strings::new()),
                 _ => Values::Text(Strings::new()),
             };
-            ColumnBuilder { cast, values, null_rows: Vec::new() }
+            ColumnBuilder { cast, trusted: !cast.checked && !request.rejects, values, null_rows: Vec::new() }
         };
         let columns = request.columns.iter().map(|column| builder(column.cast)).collect();
-        Self { request: request.clone(), columns, scratch: String::new(), rows: 0, bytes: 0 }
+        Self {
+            request: request.clone(),
+            columns,
+            scratch: String::new(),
+            rows: 0,
+            bytes: 0,
+            held_row: Vec::new(),
+            held_fault: None,
+            rejected: Vec::new(),
+        }
     }
 
     /// This runs for every value, so the usual case is inlined into the reader, where the kind of cell is known.
     #[inline(always)]
     pub fn push(&mut self, index: usize, cell: Cell<'_>) -> Result<()> {
         let column = &mut self.columns[index];
-        if !column.cast.checked
+        if column.trusted
             && let Some(bytes) = column.values.append(cell)
         {
             self.bytes += bytes;
@@ -103,6 +129,50 @@ impl BatchBuilder {
 
     #[inline(never)]
     fn push_with_care(&mut self, index: usize, cell: Cell<'_>) -> Result<()> {
+        if !self.request.rejects {
+            return self.convert(index, cell);
+        }
+        let misfit = match (self.columns[index].cast.apply(cell, &mut self.scratch), &self.columns[index].values) {
+            (Ok(Cell::RawText(bytes)), Values::Text(_)) if str::from_utf8(bytes).is_err() => Some(Misfit::NOT_UTF8),
+            (converted, _) => converted.err(),
+        };
+        match misfit {
+            Some(misfit) => self.refuse(index, cell, misfit),
+            None => {
+                pack(cell, &mut self.held_row);
+                Ok(())
+            }
+        }
+    }
+
+    /// Takes the place of `push` for a value that can't be delivered.
+    pub fn refuse(&mut self, index: usize, cell: Cell<'_>, misfit: Misfit) -> Result<()> {
+        let fault = Error::bad_value(&self.request.columns[index].source.name, misfit);
+        if !self.request.rejects {
+            return Err(fault);
+        }
+        pack(cell, &mut self.held_row);
+        self.held_fault.get_or_insert(fault);
+        Ok(())
+    }
+
+    /// Returns whether the held row went into the batch.
+    fn release_row(&mut self) -> Result<bool> {
+        let (mut row, fault) = (take(&mut self.held_row), self.held_fault.take());
+        match &fault {
+            None => unpack(&row).enumerate().try_for_each(|(index, cell)| self.convert(index, cell))?,
+            Some(fault) => {
+                self.rejected.push(rejected(self.request.column_names(), unpack(&row), &fault.message));
+                self.bytes += row.len();
+            }
+        }
+        row.clear();
+        self.held_row = row;
+        Ok(fault.is_none())
+    }
+
+    #[inline(always)]
+    fn convert(&mut self, index: usize, cell: Cell<'_>) -> Result<()> {
         let column = &mut self.columns[index];
         let appended = column.cast.apply(cell, &mut self.scratch).and_then(|cell| {
             column.null_rows.extend((cell == Cell::Null).then_some(self.rows));
@@ -118,23 +188,24 @@ impl BatchBuilder {
 
     /// Returns the batch once it is full.
     #[inline]
-    pub fn end_row(&mut self) -> Result<Option<RecordBatch>> {
-        self.rows += 1;
+    pub fn end_row(&mut self) -> Result<Option<Rows>> {
+        let kept = !self.request.rejects || self.release_row()?;
+        self.rows += usize::from(kept);
         let bytes = self.bytes + self.rows * self.columns.len() * size_of::<i32>();
-        if self.rows < self.request.batch_rows && bytes < BATCH_BYTES { Ok(None) } else { self.take() }
+        if self.rows < self.request.batch_rows && bytes < BATCH_BYTES { Ok(None) } else { self.take().map(Some) }
     }
 
-    pub fn take(&mut self) -> Result<Option<RecordBatch>> {
-        let rows = take(&mut self.rows);
-        if rows == 0 {
-            return Ok(None);
-        }
+    pub fn take(&mut self) -> Result<Rows> {
+        let (rows, rejected) = (take(&mut self.rows), take(&mut self.rejected));
         self.bytes = 0;
+        if rows == 0 {
+            return Ok(Rows { batch: None, rejected });
+        }
         let arrays = self.request.columns.iter().zip(&mut self.columns).map(|(column, builder)| {
             let name = column.source.name.as_str();
             builder.finish(rows).map(|array| (name, array)).map_err(|misfit| Error::in_column(name, misfit))
         });
-        record_batch(arrays.collect::<Result<Vec<_>>>()?).map(Some)
+        Ok(Rows { batch: Some(record_batch(arrays.collect::<Result<Vec<_>>>()?)?), rejected })
     }
 }
 
@@ -220,20 +291,20 @@ impl WireBuilder {
 
     /// Returns the batch once it is full.
     #[inline]
-    pub fn push(&mut self, row: &[u8]) -> Result<Option<RecordBatch>> {
+    pub fn push(&mut self, row: &[u8]) -> Result<Option<Rows>> {
         self.rows.push(row);
         if self.rows.ends.len() <= self.batch_rows && self.rows.content.len() < BATCH_BYTES {
             Ok(None)
         } else {
-            self.take()
+            self.take().map(Some)
         }
     }
 
-    pub fn take(&mut self) -> Result<Option<RecordBatch>> {
+    pub fn take(&mut self) -> Result<Rows> {
         if self.rows.ends.len() == 1 {
-            return Ok(None);
+            return Ok(Rows::default());
         }
         let rows = self.rows.finish(None).map_err(|misfit| Error::refused(misfit.to_string()))?;
-        record_batch([("rows", Arc::new(rows) as ArrayRef)]).map(Some)
+        Ok(Rows { batch: Some(record_batch([("rows", Arc::new(rows) as ArrayRef)])?), rejected: Vec::new() })
     }
 }

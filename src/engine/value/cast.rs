@@ -46,6 +46,25 @@ pub fn classify(from: LogicalType, to: LogicalType) -> Conversion {
     }
 }
 
+/// Whether a database that changes a column's type from `narrow` to `wide` keeps every value.
+pub fn holds(wide: LogicalType, narrow: LogicalType) -> bool {
+    use LogicalType as T;
+    match (narrow, wide) {
+        (T::Other | T::Any, _) | (_, T::Other | T::Any) => false,
+        (T::Integer { .. } | T::Decimal(_), T::Decimal(Some(room))) => {
+            narrow.digits().is_some_and(|own| room.holds(own))
+        }
+        (T::Integer { .. }, T::Decimal(None)) | (T::Date, T::Timestamp { .. }) => true,
+        (T::Integer { min, max }, T::Float64) => -(1 << 53) <= min && max <= 1 << 53,
+        (T::Integer { .. }, T::Text { max_chars, padded: false }) => max_chars.is_none_or(|max| max >= 20),
+        (T::Uuid, T::Text { max_chars, padded: false }) => max_chars.is_none_or(|max| max >= 36),
+        (T::Text { max_chars: own, padded: true }, T::Text { max_chars: Some(max), padded: true }) => own <= Some(max),
+        (T::Text { .. }, T::Text { .. }) => narrow == wide || classify(narrow, wide) == Conversion::Exact,
+        (_, T::Text { .. }) => false,
+        _ => classify(narrow, wide) == Conversion::Exact,
+    }
+}
+
 /// Why a value was refused. It never holds the value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum Misfit {

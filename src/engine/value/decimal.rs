@@ -64,6 +64,15 @@ impl<'a> Decimal<'a> {
         i64::try_from(if self.negative { -magnitude } else { magnitude }).ok()
     }
 
+    /// Writes it without the zeros that do not count.
+    pub fn write_shortest(&self, out: &mut Vec<u8>) {
+        let fraction = self.significant_fraction();
+        out.extend((self.negative && !self.is_zero()).then_some(b'-'));
+        out.extend_from_slice(if self.whole.is_empty() { "0" } else { self.whole }.as_bytes());
+        out.extend((!fraction.is_empty()).then_some(b'.'));
+        out.extend_from_slice(fraction.as_bytes());
+    }
+
     pub fn same_value(&self, other: &Decimal<'_>) -> bool {
         (self.whole, self.significant_fraction()) == (other.whole, other.significant_fraction())
             && (self.negative == other.negative || self.is_zero())

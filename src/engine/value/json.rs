@@ -1,4 +1,4 @@
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
@@ -46,6 +46,46 @@ fn fits_double(number: &str) -> bool {
         || number
             .parse::<f64>()
             .is_ok_and(|double| double.is_finite() && digits(&format!("{double:e}")) == digits(number))
+}
+
+/// Writes bytes that are the same for two texts if their values are. They are not JSON.
+pub fn write_normal(text: &str, depth: usize, out: &mut Vec<u8>) {
+    let string = |text: &str, out: &mut Vec<u8>| {
+        out.push(b'"');
+        out.extend_from_slice(&text.len().to_le_bytes());
+        out.extend_from_slice(text.as_bytes());
+    };
+    let text = text.trim();
+    match text.as_bytes().first().filter(|_| depth < MAX_DEPTH) {
+        Some(b'{') if let Ok(members) = serde_json::from_str::<BTreeMap<String, &RawValue>>(text) => {
+            out.push(b'{');
+            for (key, member) in members {
+                string(&key, out);
+                write_normal(member.get(), depth + 1, out);
+            }
+        }
+        Some(b'[') if let Ok(members) = serde_json::from_str::<Vec<&RawValue>>(text) => {
+            out.push(b'[');
+            members.iter().for_each(|member| write_normal(member.get(), depth + 1, out));
+        }
+        Some(b'"') if let Ok(content) = serde_json::from_str::<String>(text) => string(&content, out),
+        Some(b'-' | b'0'..=b'9') => write_normal_number(text, out),
+        _ => out.extend_from_slice(text.as_bytes()),
+    }
+    out.push(b',');
+}
+
+/// The significant digits, and the power of ten of the last one.
+fn write_normal_number(text: &str, out: &mut Vec<u8>) {
+    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let Ok(exponent) = exponent.parse::<i32>() else { return out.extend_from_slice(text.as_bytes()) };
+    let (start, fraction_digits) = (out.len(), mantissa.split_once('.').map_or(0, |(_, fraction)| fraction.len()));
+    out.extend(mantissa.bytes().filter(u8::is_ascii_digit).skip_while(|&digit| digit == b'0'));
+    let zeros = out[start..].iter().rev().take_while(|&&digit| digit == b'0').count();
+    out.truncate(out.len() - zeros);
+    let power = if out.len() == start { 0 } else { i64::from(exponent) + zeros as i64 - fraction_digits as i64 };
+    out.push(if out.len() > start && text.starts_with('-') { b'-' } else { b'+' });
+    out.extend_from_slice(&power.to_le_bytes());
 }
 
 /// Members stay raw text, so that no number is ever parsed.

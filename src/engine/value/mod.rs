@@ -2,14 +2,17 @@
 
 mod batch;
 mod builder;
+mod canon;
 mod cast;
 pub mod decimal;
 pub mod json;
+pub mod packed;
 pub mod temporal;
 
-pub use batch::{BATCH_BYTES, ColumnView, batch_bytes, wire_rows};
-pub use builder::{BatchBuilder, WireBuilder};
-pub use cast::{Cast, Conversion, Misfit, classify, write_float};
+pub use batch::{BATCH_BYTES, ColumnView, batch_bytes, each_row, wire_rows};
+pub use builder::{BatchBuilder, Rows, WireBuilder};
+pub use canon::Canon;
+pub use cast::{Cast, Conversion, Misfit, classify, holds, write_float};
 
 /// One value, borrowed from a buffer on its way into or out of a batch.
 ///

@@ -16,6 +16,19 @@ pub struct Moment {
     pub zoned: bool,
 }
 
+impl Moment {
+    pub fn at(micros_since_1970: i64, zoned: bool) -> Self {
+        let (days, micros) =
+            (micros_since_1970.div_euclid(MICROS_PER_DAY), micros_since_1970.rem_euclid(MICROS_PER_DAY));
+        Self { days, micros, zoned }
+    }
+
+    /// In microseconds, which reach to the year 294,000.
+    pub fn since_1970(self) -> i64 {
+        self.days.saturating_mul(MICROS_PER_DAY).saturating_add(self.micros)
+    }
+}
+
 pub fn is_infinite(text: &str) -> bool {
     matches!(text, "infinity" | "-infinity")
 }

@@ -1,0 +1,105 @@
+//! What a stream commits with its rows. Destinations keep it as text, and never look inside.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::cursor::{CursorKind, Position, Transactions};
+use super::hash_list::Digest;
+use super::{Error, Result};
+use crate::model::sync_record::SyncRecord;
+use crate::model::table::Column;
+use crate::model::types::LogicalType;
+
+/// A stream's latest publish, as its destination has it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct StreamState {
+    pub run: String,
+    pub rows_written: u64,
+    pub note: String,
+}
+
+/// By stream.
+pub type States = HashMap<String, StreamState>;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Note {
+    pub receipt: Receipt,
+    pub generation: i64,
+    /// The source's columns as they were loaded.
+    pub columns: Vec<KnownColumn>,
+    pub cursor: Option<CursorNote>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Receipt {
+    pub rows_read: u64,
+    /// Only the publish knows it, so it is kept beside the note.
+    #[serde(skip)]
+    pub rows_written: u64,
+    pub rows_rejected: u64,
+    pub rows_deleted: u64,
+    /// What the service is to know of the stream from now on.
+    pub record: Option<SyncRecord>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct KnownColumn {
+    pub name: String,
+    pub logical: LogicalType,
+    pub declared: String,
+    pub shape: String,
+    pub nullable: bool,
+}
+
+impl From<&Column> for KnownColumn {
+    fn from(Column { name, logical, native, nullable, .. }: &Column) -> Self {
+        let (declared, shape) = (native.declared.clone(), native.shape.clone());
+        Self { name: name.clone(), logical: *logical, declared, shape, nullable: *nullable }
+    }
+}
+
+/// Every row below the floor has been delivered. The ledger lists those at or above it, or without a cursor, that have.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct CursorNote {
+    pub column: String,
+    pub kind: CursorKind,
+    pub floor: Option<Position>,
+    /// No row in the ledger has a higher cursor.
+    pub highest: Option<Position>,
+    pub pending: Option<PendingFloor>,
+    pub ledger: Digest,
+    /// The columns that its hashes cover, each with the form in which its values were hashed.
+    pub hashed: Vec<(String, String)>,
+}
+
+/// A floor that holds once the transactions that were open when it was seen have ended.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct PendingFloor {
+    pub floor: Position,
+    /// `None` where the source could not list them.
+    pub open: Option<Transactions>,
+    /// By the source's clock.
+    pub seen_at: Position,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Versioned {
+    #[serde(rename = "v1")]
+    V1(Note),
+}
+
+impl Note {
+    pub fn into_text(self) -> Result<String> {
+        serde_json::to_string(&Versioned::V1(self)).map_err(|error| Error::refused(error.to_string()))
+    }
+}
+
+impl StreamState {
+    pub fn read(&self) -> Result<Note> {
+        let unreadable = |_| Error::refused("its checkpoint in the destination is damaged, or from a later release");
+        let Versioned::V1(mut note) = serde_json::from_str(&self.note).map_err(unreadable)?;
+        note.receipt.rows_written = self.rows_written;
+        Ok(note)
+    }
+}

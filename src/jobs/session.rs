@@ -1,0 +1,156 @@
+//! One step's work between a source and a destination.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Endpoints, StepContext};
+use crate::connectors::Connectors;
+use crate::engine::checkpoint::States;
+use crate::engine::copy::Copy;
+use crate::engine::destination::{Claim, Destination};
+use crate::engine::observer::Outcome;
+use crate::engine::plan::{History, Plan, Planner, Purpose};
+use crate::engine::source::Source;
+use crate::engine::{Error, ErrorKind, Result};
+use crate::model::replicate::Replicate;
+
+const DEFAULT_CONCURRENCY: u32 = 4;
+/// Reading receipts is not given up on a cancel, so it needs a limit of its own.
+const RECOVERY_PATIENCE: Duration = Duration::from_secs(120);
+
+pub async fn open_source(job: &Replicate, endpoints: &Endpoints, connectors: &Connectors) -> Result<Arc<dyn Source>> {
+    let source = connectors.source(endpoints.get(&job.source)?).await;
+    source.map_err(|error| error.context(format!("the source \"{}\"", job.source)))
+}
+
+pub async fn open_destination(
+    job: &Replicate,
+    endpoints: &Endpoints,
+    connectors: &Connectors,
+    purpose: Purpose,
+) -> Result<Arc<dyn Destination>> {
+    let endpoint = endpoints.get(&job.destination)?;
+    let destination = match purpose {
+        Purpose::Verify => connectors.compared(endpoint).await,
+        Purpose::Copy | Purpose::Repair => connectors.destination(endpoint).await,
+    };
+    destination.map_err(|error| error.context(format!("the destination \"{}\"", job.destination)))
+}
+
+pub struct Session<'a> {
+    job: &'a Replicate,
+    copy: Copy,
+    history: History,
+    writes: bool,
+}
+
+impl<'a> Session<'a> {
+    pub async fn open(job: &'a Replicate, context: StepContext, purpose: Purpose) -> Result<Self> {
+        let StepContext { workshop, endpoints, cancel, .. } = &context;
+        let claim = Claim {
+            owner: format!("{}/{}", context.pipeline, context.step),
+            run: context.lease.run,
+            fence: context.lease.fence,
+            state_schema: job.state_schema.clone().or_else(|| job.schema.clone()),
+        };
+        let (writes, mut history) = (purpose != Purpose::Verify, History::default());
+        if context.resumed && writes {
+            for (into, state) in recover(job, &context, &claim).await? {
+                if state.run == claim.run.to_string() {
+                    context.observer.ended(&into, Outcome::Recovered(state.read()?.receipt));
+                    history.done.insert(into);
+                }
+            }
+        }
+        let connectors = &workshop.connectors;
+        let opening = async {
+            tokio::try_join!(
+                open_source(job, endpoints, connectors),
+                open_destination(job, endpoints, connectors, purpose)
+            )
+        };
+        let (source, destination) = cancel.run_until_cancelled(opening).await.ok_or_else(Error::canceled)??;
+        let copy = Copy {
+            source,
+            destination,
+            claim,
+            budget: workshop.budget.clone(),
+            concurrency: job.concurrency.unwrap_or(DEFAULT_CONCURRENCY) as usize,
+            lanes_per_table: job.concurrency.map_or_else(default_lanes_per_table, |lanes| lanes as usize),
+            write_batch_rows: job.write_batch_size.map_or(usize::MAX, |rows| rows as usize),
+            continue_on_error: job.continue_on_error.unwrap_or(true),
+            cancel: cancel.clone(),
+            observer: context.observer,
+            shelf: context.shelf,
+        };
+        Ok(Self { job, copy, history: History { sync: context.sync, ..history }, writes })
+    }
+
+    async fn plan(&self, purpose: Purpose) -> Result<Plan> {
+        let (source, destination) = (self.copy.source.as_ref(), self.copy.destination.as_ref());
+        Planner { job: self.job, source, destination, purpose, history: &self.history }.plan().await
+    }
+
+    /// Brings the destination's tables up to date with the source's columns, and plans against what they then are.
+    async fn prepare(&mut self, purpose: Purpose) -> Result<Plan> {
+        let destination = self.copy.destination.clone();
+        self.history.states = destination.states(&self.copy.claim).await?;
+        let plan = self.plan(purpose).await?;
+        let altered: Vec<_> = plan.groups.iter().flatten().filter(|stream| !stream.alterations.is_empty()).collect();
+        if altered.is_empty() || (!plan.failures.is_empty() && !self.copy.continue_on_error) {
+            return Ok(plan);
+        }
+        for stream in altered {
+            let (into, changes) = (&stream.info.into, stream.alterations.iter().map(ToString::to_string));
+            let changes = changes.collect::<Vec<_>>().join(" and ");
+            match destination.alter(&stream.load, &stream.alterations).await {
+                Ok(()) => self.copy.observer.warn(Some(into), &changes),
+                Err(error) => {
+                    let error = error.context(format!("\"{into}\" can't be changed so that {changes}"));
+                    self.history.blocked.insert(into.clone(), error);
+                }
+            }
+        }
+        self.plan(purpose).await
+    }
+
+    pub async fn copy(&mut self, purpose: Purpose) -> Result<()> {
+        let cancel = self.copy.cancel.clone();
+        let plan = cancel.run_until_cancelled(self.prepare(purpose)).await.ok_or_else(Error::canceled)??;
+        self.copy.clone().run(plan, &self.history.states).await
+    }
+
+    /// Returns whether any stream is left to be repaired.
+    pub async fn verify(&mut self) -> Result<bool> {
+        let plan =
+            self.copy.cancel.run_until_cancelled(self.plan(Purpose::Verify)).await.ok_or_else(Error::canceled)??;
+        let planned = plan.failures.len() + plan.groups.iter().map(Vec::len).sum::<usize>();
+        let ended = self.copy.verify(plan, self.writes).await;
+        let is_unfinished = ended.len() < planned;
+        self.history.done.extend(ended);
+        Ok(is_unfinished)
+    }
+
+    pub async fn close(self) {
+        tokio::join!(self.copy.source.close(), self.copy.destination.close(&self.copy.claim));
+    }
+}
+
+/// Small tables mostly wait, so more of them run at once than there are cores. A large one keeps a core busy.
+fn default_lanes_per_table() -> usize {
+    std::thread::available_parallelism().map_or(0, usize::from).clamp(2, DEFAULT_CONCURRENCY as usize)
+}
+
+/// Fences off the earlier worker, and returns what has been published.
+async fn recover(job: &Replicate, context: &StepContext, claim: &Claim) -> Result<States> {
+    let read = async {
+        let destination =
+            open_destination(job, &context.endpoints, &context.workshop.connectors, Purpose::Copy).await?;
+        let states = destination.claim(claim, &[]).await;
+        destination.close(claim).await;
+        states
+    };
+    let silent = |_| Error::new(ErrorKind::Network, "the destination did not answer");
+    let states = tokio::time::timeout(RECOVERY_PATIENCE, read).await.map_err(silent).flatten();
+    states.map_err(|error| error.context("what the interrupted run had published is unknown"))
+}

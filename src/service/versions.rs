@@ -1,0 +1,113 @@
+use super::pipelines::{check_idle, find, save, subject};
+use super::{Caller, Conflict, Error, Integrator, Precondition, Result, Service, Viewer, sync_state, validation};
+use crate::model::list::{ListQuery, NewestFirst, Page};
+use crate::model::pipeline::{NewVersion, Pipeline, PipelineSummary, Validation, Version, VersionSummary};
+use crate::model::sync_state::SyncDecision;
+use crate::model::version_diff::{self, VersionComparison};
+use crate::store::Db;
+
+async fn find_version(db: &mut Db, pipeline: &Pipeline, number: &str) -> Result<Version> {
+    let missing = || Error::not_found("version", number);
+    db.version(pipeline.summary.id, number.parse().map_err(|_| missing())?).await?.ok_or_else(missing)
+}
+
+impl Service {
+    pub async fn list_versions(
+        &self,
+        caller: &Caller<Viewer>,
+        key: &str,
+        query: &ListQuery<NewestFirst>,
+    ) -> Result<Page<VersionSummary>> {
+        let mut db = self.store.read().await?;
+        let pipeline = find(&mut db, caller, key).await?;
+        Ok(db.list_versions(pipeline.summary.id, query).await?)
+    }
+
+    pub async fn version(&self, caller: &Caller<Viewer>, key: &str, number: &str) -> Result<Version> {
+        let mut db = self.store.read().await?;
+        let pipeline = find(&mut db, caller, key).await?;
+        find_version(&mut db, &pipeline, number).await
+    }
+
+    pub async fn compare_versions(
+        &self,
+        caller: &Caller<Viewer>,
+        key: &str,
+        from: &str,
+        to: &str,
+    ) -> Result<VersionComparison> {
+        let (from, to) = (self.version(caller, key, from).await?, self.version(caller, key, to).await?);
+        let changes = version_diff::changes(&from.definition, &to.definition);
+        Ok(VersionComparison { from: from.summary.version, to: to.summary.version, changes })
+    }
+
+    pub async fn validate_version(
+        &self,
+        caller: &Caller<Integrator>,
+        key: &str,
+        number: &str,
+        live: bool,
+    ) -> Result<Validation> {
+        let version = self.version(&caller.authorize()?, key, number).await?;
+        self.validate(caller, version.definition, live).await
+    }
+
+    /// Its runs keep what they ran, and its number is not used again.
+    pub async fn delete_version(
+        &self,
+        caller: &Caller<Integrator>,
+        key: &str,
+        number: &str,
+        expected: Precondition,
+    ) -> Result<()> {
+        let (mut tx, pipeline) = self.edit_pipeline(caller, key, expected).await?;
+        let VersionSummary { version, active, .. } = find_version(&mut tx, &pipeline, number).await?.summary;
+        if active {
+            return Err(Conflict::ActiveVersion.into());
+        }
+        tx.delete_version(pipeline.summary.id, version).await?;
+        caller.commit(tx, subject(&pipeline.summary), "version_deleted", Some(format!("version {version}"))).await
+    }
+
+    /// The active version stays as it is.
+    pub async fn create_version(
+        &self,
+        caller: &Caller<Integrator>,
+        key: &str,
+        mut new: NewVersion,
+        expected: Precondition,
+    ) -> Result<Version> {
+        let (mut tx, pipeline) = self.edit_pipeline(caller, key, expected).await?;
+        validation::check(&mut tx, caller, &new.definition, "/definition").await?;
+        new.definition.assign_ids(&pipeline.definition);
+        let number =
+            tx.insert_version(pipeline.summary.id, new.label.as_deref(), &caller.actor, &new.definition).await?;
+        let version = find_version(&mut tx, &pipeline, &number.to_string()).await?;
+        caller.commit(tx, subject(&pipeline.summary), "version_created", Some(format!("version {number}"))).await?;
+        Ok(version)
+    }
+
+    pub async fn activate_version(
+        &self,
+        caller: &Caller<Integrator>,
+        key: &str,
+        number: &str,
+        decision: SyncDecision,
+        expected: Precondition,
+    ) -> Result<Pipeline> {
+        let (mut tx, old) = self.edit_pipeline(caller, key, expected).await?;
+        let Version { summary: VersionSummary { version, .. }, definition } =
+            find_version(&mut tx, &old, number).await?;
+        validation::check(&mut tx, caller, &definition, "/definition").await?;
+        check_idle(&mut tx, &old).await?;
+        sync_state::follow(&mut tx, caller, &old, &definition, &decision).await?;
+        save(
+            tx,
+            caller,
+            &PipelineSummary { version, ..old.summary },
+            "version_activated",
+            Some(format!("version {version}")),
+        )
+        .await
+    }
+}
