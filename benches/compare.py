@@ -130,7 +130,7 @@ class Bench:
         report(name, timings, unequal)
 
     def merge(self, name: str, rows: int, repeats: int) -> None:
-        """After a first load, each round changes a twentieth of the rows and each contender brings its copy up to date."""
+        """Each round changes a twentieth of the rows, and each contender brings its copy up to date."""
         source, tables = self.source_for(WORK["postgres-to-postgres"], rows)
         if name == "merge":
             source.execute("CREATE INDEX ON events (seen)")

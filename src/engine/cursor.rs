@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::value::Cell;
 use super::value::temporal::{self, MICROS_PER_DAY, Moment};
 use super::{Error, Result};
-use crate::model::table::Column;
+use crate::model::table::{Column, Table, TableKind};
 use crate::model::types::{Digits, LogicalType};
 
 /// A cursor's value as a number: the integer itself, or microseconds since 1970.
@@ -26,11 +26,13 @@ pub enum CursorKind {
 pub struct Cursor {
     pub column: Column,
     pub kind: CursorKind,
+    /// False where finding a range of it is sure to take a scan of the table.
+    pub may_use_index: bool,
 }
 
 impl Cursor {
     /// Where types are dynamic, times are text with or without a zone, and those without count as UTC.
-    pub fn on(column: &Column, dynamic_types: bool) -> Result<Self> {
+    pub fn on(table: &Table, column: &Column, dynamic_types: bool) -> Result<Self> {
         let kind = match column.logical {
             LogicalType::Integer { .. } | LogicalType::Decimal(Some(Digits { scale: 0, precision: ..=38 })) => {
                 CursorKind::Integer
@@ -44,7 +46,8 @@ impl Cursor {
                 return Err(Error::in_column(&column.name, problem));
             }
         };
-        Ok(Self { column: column.clone(), kind })
+        let is_indexed = table.all_indexes().any(|index| index.columns.iter().any(|part| part.name == column.name));
+        Ok(Self { column: column.clone(), kind, may_use_index: is_indexed || table.kind != TableKind::Table })
     }
 }
 

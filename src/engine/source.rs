@@ -156,10 +156,16 @@ impl ReadRequest {
         Self { range: None, ordered: false, limit: None, columns, rejects: false, wire: None, ..self.clone() }
     }
 
-    /// Whether the server may find its rows without reading them all.
+    /// Whether it is for only some of the rows.
     pub fn is_selective(&self) -> bool {
         let is_bounded = |range: &CursorRange| range.from.is_some() || range.through.is_some();
         self.filter.is_some() || self.limit.is_some() || self.range.as_ref().is_some_and(is_bounded)
+    }
+
+    /// Whether the server has to look at every row to answer it.
+    pub fn needs_scan(&self) -> bool {
+        let is_unindexed = self.range.as_ref().is_some_and(|range| !range.cursor.may_use_index);
+        !self.is_selective() || (is_unindexed && self.filter.is_none() && self.limit.is_none())
     }
 
     pub fn column_names(&self) -> impl Iterator<Item = &String> {

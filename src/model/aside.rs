@@ -101,7 +101,7 @@ pub struct Download {
     #[serde(default)]
     #[param(inline)]
     pub format: DownloadFormat,
-    /// From `POST /v1/tickets`, in place of the bearer header.
+    /// From `POST /v1/auth/tickets`, in place of the bearer header.
     #[expect(dead_code, reason = "it is read when the request is authenticated")]
     pub ticket: Option<String>,
 }

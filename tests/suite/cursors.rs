@@ -26,7 +26,7 @@ mod on_servers {
 }
 between!(spellings: Sqlite => Sqlite; times_are_compared_by_value_however_they_are_spelled);
 between!(zero_dates: Mariadb => Postgres; zero_dates_count_as_null_cursors);
-between!(own_types: Postgres => Postgres; rows_of_local_types_are_known_again);
+between!(own_types: Postgres => Postgres; rows_of_local_types_are_known_again, a_small_change_is_merged_into_a_large_table);
 
 const IDS: &str = "SELECT id FROM t ORDER BY id";
 
@@ -357,4 +357,23 @@ async fn rows_of_local_types_are_known_again(rig: Rig) {
         assert_eq!((rig.sync(&pipeline).await, rig.sync(&pipeline).await), (1, 0), "{time}");
     }
     rig.assert_same("SELECT * FROM t ORDER BY id").await;
+}
+
+/// A few rows against many are matched by the index, whatever the key.
+async fn a_small_change_is_merged_into_a_large_table(rig: Rig) {
+    rig.source.run("CREATE DOMAIN code AS varchar(9)").await;
+    rig.source
+        .run("CREATE TABLE t (id integer, word code, pad char(3), body text, c integer, PRIMARY KEY (word, id, pad))")
+        .await;
+    rig.source
+        .run(&format!("INSERT INTO t SELECT n, 'w' || n % 7, 'a', 'old', n FROM {}", rig.source.series(MANY)))
+        .await;
+    let pipeline = rig.incremental("merge", json!({})).await;
+    rig.sync(&pipeline).await;
+    rig.destination.run("ANALYZE t").await;
+    rig.source.run("UPDATE t SET body = 'new', c = 50000 WHERE id % 100 = 0").await;
+    assert_eq!(rig.sync(&pipeline).await, u64::from(MANY / 100));
+    rig.source.run("UPDATE t SET c = 50001 WHERE id = 1; INSERT INTO t VALUES (1, 'w2', 'a', 'new', 50001)").await;
+    assert_eq!(rig.sync(&pipeline).await, 2);
+    rig.assert_same("SELECT * FROM t ORDER BY id, word").await;
 }

@@ -1,5 +1,7 @@
 //! Moves staged rows into tables that are already there.
 
+use std::sync::atomic::Ordering;
+
 use super::load::Draft;
 use super::publish::Step;
 use super::session::{Conn, number};
@@ -12,6 +14,9 @@ use crate::model::types::LogicalType;
 
 /// Scanning a table of this size again and again costs less than indexing it.
 const SMALL_TABLE_BYTES: u64 = 128 << 10;
+
+/// A load that is this many times smaller than its table finds its rows by the index.
+const PROBE_RATIO: u64 = 8;
 
 pub fn order_column(plan: &TablePlan) -> String {
     if plan.repeats_keys() { format!(", {ORDER_COLUMN} bigint GENERATED ALWAYS AS IDENTITY") } else { String::new() }
@@ -78,10 +83,26 @@ pub async fn refine(conn: &Conn, draft: &Draft<'_>) -> Result<u64> {
             return Err(Error::refused(KEYS_COLLIDE));
         }
     }
-    if !plan.creates() {
+    if !plan.creates() && !probes(draft, key) {
         conn.batch_execute(&format!("ANALYZE {table} ({})", SQL.names(&key.columns))).await?;
     }
     Ok(dropped)
+}
+
+/// The planner takes each probe for a read from disk, and would scan a large table to change a twentieth of it.
+fn probes(draft: &Draft<'_>, key: &MergeKey) -> bool {
+    let (table, rows) = (&draft.plan().table, draft.table.rows_copied.load(Ordering::Relaxed));
+    let is_plain = |name: &String| table.column(name).is_some_and(|column| column.logical != LogicalType::Other);
+    let is_large = table.estimated_rows.is_some_and(|own| own > PROBE_RATIO * rows) && table.bytes > SMALL_TABLE_BYTES;
+    is_large && table.is_unique(&key.columns) && key.columns.iter().all(is_plain)
+}
+
+/// No join but a loop over the index can serve `ANY`.
+fn matching(draft: &Draft<'_>, key: &MergeKey) -> String {
+    match probes(draft, key) {
+        true => join(&key.columns, " AND ", |name| format!("d.{0} = ANY (ARRAY[s.{0}])", SQL.name(name))),
+        false => SQL.equal("d", "s", &key.columns),
+    }
 }
 
 fn as_spelled(column: String) -> String {
@@ -124,15 +145,19 @@ pub async fn apply(conn: &Conn, drafts: &[Draft<'_>]) -> Result<Vec<u64>> {
     if emptied.iter().copied().any(has_acting_child) {
         counts = together(conn, &std::mem::take(&mut parts)).await?;
     }
-    let changes: Vec<_> = drafts.iter().map(|draft| changes(draft, &draft.sql(), deletion_of(draft, drafts))).collect();
-    parts.extend(changes.iter().flatten().cloned());
+    let mut part_counts = Vec::new();
+    for draft in drafts {
+        let own = changes(draft, &draft.sql(), deletion_of(draft, drafts), parts.len());
+        part_counts.push(own.len());
+        parts.extend(own);
+    }
     counts.extend(together(conn, &parts).await?);
 
     let mut counts = counts.into_iter();
     if emptied.iter().any(|_| counts.next() != counts.next()) {
         return Err(Error::refused(OLD_ROWS_STAY));
     }
-    Ok(changes.iter().map(|parts| counts.by_ref().take(parts.len()).sum()).collect())
+    Ok(part_counts.into_iter().map(|parts| counts.by_ref().take(parts).sum()).collect())
 }
 
 fn deletion_of<'a>(draft: &Draft<'_>, drafts: &'a [Draft<'a>]) -> Option<&'a Draft<'a>> {
@@ -202,8 +227,9 @@ async fn check_matches(conn: &Conn, draft: &Draft<'_>) -> Result<()> {
     Ok(())
 }
 
-/// The parts of a statement that apply the rows of `stage`. They see the rows that a `deletion` before them removes.
-pub fn changes(draft: &Draft<'_>, stage: &str, deletion: Option<&Draft<'_>>) -> Vec<String> {
+/// The parts of a statement, from its part at `place` on, that apply the rows of `stage`. They would still see the rows
+/// that a `deletion` before them removes.
+pub fn changes(draft: &Draft<'_>, stage: &str, deletion: Option<&Draft<'_>>, place: usize) -> Vec<String> {
     let plan = draft.plan();
     let (table, columns) = (SQL.table(&plan.table.name), SQL.names(plan.column_names()));
     let insert = format!("INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE SELECT {columns} FROM {stage} s");
@@ -221,7 +247,7 @@ pub fn changes(draft: &Draft<'_>, stage: &str, deletion: Option<&Draft<'_>>) -> 
             SQL.equal_exactly("d", "g", gone.plan(), as_spelled)
         )
     });
-    let matched = SQL.equal("d", "s", &key.columns) + &stays.unwrap_or_default();
+    let matched = matching(draft, key) + &stays.unwrap_or_default();
     let others = plan.updated_columns().filter(|name| !is_fixed(plan, name));
     let assignments = join(others, ", ", |name| format!("{0} = s.{0}", SQL.name(name)));
     let not_older = key.newer_by.as_ref().map(|name| format!(" AND (d.{0} IS NULL OR s.{0} >= d.{0})", SQL.name(name)));
@@ -233,7 +259,14 @@ pub fn changes(draft: &Draft<'_>, stage: &str, deletion: Option<&Draft<'_>>) -> 
         ),
     }];
     if plan.action == Action::Merge {
-        parts.push(format!("{insert} WHERE NOT EXISTS (SELECT FROM {table} d WHERE {matched}) RETURNING 1"));
+        // Where every row has had its one match, none needs looking for again.
+        let some_are_new = match plan.table.is_unique(&key.columns) && !plan.table.is_inherited() {
+            true => format!("(SELECT count(*) FROM _acequia_{place}) < (SELECT count(*) FROM {stage} s) AND"),
+            false => String::new(),
+        };
+        parts.push(format!(
+            "{insert} WHERE {some_are_new} NOT EXISTS (SELECT FROM {table} d WHERE {matched}) RETURNING 1"
+        ));
     }
     parts
 }

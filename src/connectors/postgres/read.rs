@@ -89,7 +89,7 @@ impl Source for Server {
         let has_blocks =
             !matches!(request.origin, Origin::Query(_) | Origin::Table(_, TableKind::View | TableKind::ForeignTable));
         // A filter may use an index, which every range would then scan again.
-        if !has_blocks || request.is_selective() || self.facts.version < FIRST_VERSION_WITH_RANGE_SCANS {
+        if !has_blocks || !request.needs_scan() || self.facts.version < FIRST_VERSION_WITH_RANGE_SCANS {
             return vec![Partition::WHOLE];
         }
         let parts = ways.min((request.bytes / SMALLEST_RANGE_BYTES) as usize);

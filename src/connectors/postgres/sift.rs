@@ -33,7 +33,7 @@ pub async fn sift(load: &PgLoad, bins: &[Option<Arc<RejectBin>>]) -> Result<Vec<
             let draft = &drafts[index];
             match &bins[index] {
                 Some(bin) => found.push((index, bin, bisect(&conn, draft, bin).await?)),
-                None => ignore_bad_rows(attempt(&conn, &changes(draft, &draft.sql(), None)).await)?,
+                None => ignore_bad_rows(attempt(&conn, &changes(draft, &draft.sql(), None, 0)).await)?,
             }
         }
     }
@@ -87,7 +87,7 @@ async fn bisect(conn: &Conn, draft: &Draft<'_>, bin: &RejectBin) -> Result<BadRo
     let mut bisection = Bisection::new(last_row, bin.room()).retrying(refers_to_itself);
     while let Some(span) = bisection.next() {
         let rows = format!("(SELECT * FROM {stage} WHERE {})", span.condition());
-        attempt(conn, &changes(draft, &rows, None)).await.or_else(|error| bisection.failed(span, error))?;
+        attempt(conn, &changes(draft, &rows, None, 0)).await.or_else(|error| bisection.failed(span, error))?;
     }
     Ok(bisection.finish())
 }

@@ -87,7 +87,7 @@ impl Planner<'_> {
         let column = find(draft.chosen, &incremental.cursor).ok_or_else(missing)?;
         let cursor_place =
             draft.pairs.iter().position(|pair| pair.read.source.name == column.name).ok_or_else(missing)?;
-        let cursor = Cursor::on(column, self.source.capabilities().dynamic_types)?;
+        let cursor = Cursor::on(draft.source, column, self.source.capabilities().dynamic_types)?;
         let first = incremental.start.as_ref().map(|start| cursor.kind.parse(&start.to_string()));
         let first = first.transpose().map_err(|error| error.context("`start`"))?;
 
@@ -150,8 +150,11 @@ impl Planner<'_> {
         };
         let places: Vec<_> = hashed.iter().copied().filter(is_reliable).collect();
         let pairs = || places.iter().map(|&place| &draft.pairs[place]);
-        let cursor =
-            Cursor::on(&draft.pairs[window.cursor_place].load.target, self.destination.capabilities().dynamic_types);
+        let cursor = Cursor::on(
+            &draft.load.table,
+            &draft.pairs[window.cursor_place].load.target,
+            self.destination.capabilities().dynamic_types,
+        );
         let cursor = match cursor {
             // A row that is merged again changes nothing. One that is appended again would be there twice.
             Err(_) if draft.selected.settings.write_mode.is_keyed() => return Ok(()),
