@@ -132,6 +132,13 @@ impl<'a> Group<'a> {
         for (member, window) in self.members.iter_mut().zip(windows) {
             let Some(window) = window else { continue };
             let (cursor, ledger) = window.finish().await?;
+            if cursor.pending.is_some()
+                && member.stream.window.as_ref().is_some_and(|window| window.floor == cursor.floor)
+            {
+                let warning =
+                    "an open transaction in the source may still commit older rows, so the next run reads these again";
+                copy.observer.warn(Some(&member.stream.info.into), warning);
+            }
             let text = |position: Option<_>| position.map(|position| cursor.kind.text(position));
             let (into, run) = (member.stream.info.into.clone(), copy.claim.run);
             let progress = Progress { into, cursor: text(cursor.highest), floor: text(cursor.floor), run, at: now() };

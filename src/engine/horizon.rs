@@ -1,7 +1,7 @@
 //! Decides, before any snapshot is taken, how far each incremental stream's floor may rise.
 //!
 //! A row that is not visible yet, and whose cursor is below one that is, belongs to a transaction that is open now.
-//! So the highest cursor is noted first. It can be the floor of any snapshot taken after those transactions have ended.
+//! So a cursor from before this survey can be the floor of any snapshot taken after those transactions have ended.
 
 use std::time::{Duration, Instant};
 
@@ -23,42 +23,87 @@ const SECOND: Position = 1_000_000;
 /// How long a write that can't be listed is taken to wait for its lock.
 const LONGEST_LOCK_WAIT: Position = 600 * SECOND;
 
-#[derive(Debug, Clone, Default)]
+/// No zone's wall clock is further than this behind another's.
+const ZONES_APART: Position = 26 * 3600 * SECOND;
+
+#[derive(Debug, Clone)]
 pub struct Horizon {
-    /// The floor once the window has been delivered.
-    pub floor: Option<Position>,
-    pub pending: Option<PendingFloor>,
-    /// Where a read with a limit may stop.
-    pub through: Option<Position>,
+    kind: CursorKind,
+    reach: Reach,
+    lookback: Position,
+    /// The floor so far.
+    floor: Option<Position>,
+    /// An earlier run's floor that has come to hold.
+    ripe: Option<Position>,
+    pending: Option<PendingFloor>,
+    /// Present while writes may be under way unseen, with their transactions if those can be listed.
+    in_the_way: Option<Option<Transactions>>,
+    lowest_uncommitted: Option<Position>,
+    surveyed: (Position, Instant),
 }
 
-/// The floor that a stream would have if no transaction were open.
-struct Reach {
-    floor: Option<Position>,
-    through: Option<Position>,
+/// Where the highest cursor from before the survey comes from.
+#[derive(Debug, Clone, Copy)]
+enum Reach {
+    /// The source was asked. A read with a limit may stop at `through`.
+    Asked { highest: Option<Position>, through: Option<Position> },
+    /// The read will show it, which spares the source a query: it is the highest time up to the clock's. A row that
+    /// is dated in the future says nothing about the rows before it.
+    Clock(Position),
+}
+
+impl Horizon {
+    pub fn through(&self) -> Option<Position> {
+        if let Reach::Asked { through, .. } = self.reach { through } else { None }
+    }
+
+    /// Whether a row that is read can stand for the highest cursor.
+    pub fn counts(&self, position: Position) -> bool {
+        matches!(self.reach, Reach::Clock(now) if position <= now)
+    }
+
+    /// How long ago the survey began.
+    pub fn age(&self) -> Duration {
+        self.surveyed.1.elapsed()
+    }
+
+    /// The floor, and the pending one, once the window has been delivered. Both rise with `highest`, which is the
+    /// highest cursor that counts in a snapshot taken at most `age` after the survey.
+    pub fn outcome(&self, highest: Option<Position>, age: Duration) -> (Option<Position>, Option<PendingFloor>) {
+        let highest = match self.reach {
+            Reach::Asked { highest, .. } => highest,
+            // A time in another zone may be from after the survey, and still be below the clock.
+            Reach::Clock(_) if self.kind == CursorKind::Instant => highest,
+            Reach::Clock(now) => highest.map(|own| (own - age.as_micros() as Position).max(own.min(now - ZONES_APART))),
+        };
+        let reached = highest.filter(|&highest| self.kind.is_finite(highest));
+        let reached = reached.map(|highest| self.kind.round_down(highest - self.lookback));
+        let (mut floor, mut pending) = (self.ripe.min(reached), self.pending.clone());
+        match (self.in_the_way.clone(), reached.filter(|_| reached > self.floor.max(floor))) {
+            (None, _) => (floor, pending) = (reached, None),
+            (Some(open), Some(floor)) => {
+                _ = pending.get_or_insert(PendingFloor { floor, open, seen_at: self.surveyed.0 })
+            }
+            (Some(_), None) => {}
+        }
+        (floor.min(self.lowest_uncommitted.or(floor)).max(self.floor), pending)
+    }
 }
 
 /// Sets the horizon of each window.
 pub(super) async fn survey(copy: &Copy, streams: impl Iterator<Item = &mut Stream>) -> Result<()> {
-    let mut windows: Vec<_> = streams.filter_map(|stream| Some((&stream.info.into, stream.window.as_mut()?))).collect();
+    let mut windows: Vec<_> = streams.filter_map(|stream| stream.window.as_mut()).collect();
     if windows.is_empty() {
         return Ok(());
     }
-    let source = copy.source.as_ref();
+    let (source, began) = (copy.source.as_ref(), Instant::now());
     let timing = source.timing().await?;
-    let reaching: Vec<_> = windows.iter().map(|(_, window)| reach(source, window, timing)).collect();
+    let reaching: Vec<_> = windows.iter().map(|window| reach(source, window, timing)).collect();
     let reaches: Vec<_> = stream::iter(reaching).buffered(copy.concurrency).collect().await;
 
-    let mut rising = windows.iter().zip(&reaches);
-    let may_rise = rising.any(|((_, window), reach)| reach.as_ref().is_ok_and(|reach| reach.floor > window.floor));
-    let writers = await_writers(source, if may_rise { PATIENCE } else { Duration::ZERO }).await?;
-    for ((into, window), reach) in windows.iter_mut().zip(reaches) {
-        let horizon = async { settle(source, window, reach?, &writers, timing).await }.await;
-        if horizon.as_ref().is_ok_and(|horizon| horizon.pending.is_some() && horizon.floor == window.floor) {
-            let warning =
-                "an open transaction in the source may still commit older rows, so the next run reads these again";
-            copy.observer.warn(Some(into), warning);
-        }
+    let writers = await_writers(source).await?;
+    for (window, reach) in windows.iter_mut().zip(reaches) {
+        let horizon = async { settle(source, window, reach?, &writers, (timing, began)).await }.await;
         window.horizon = horizon.map_err(|error| error.context(&window.identities.request.label));
     }
     Ok(())
@@ -77,24 +122,22 @@ fn between(window: &Window, through: Option<Position>) -> ReadRequest {
 }
 
 async fn reach(source: &dyn Source, window: &Window, timing: Timing) -> Result<Reach> {
-    let kind = window.cursor.kind;
-    // A row that is dated in the future says nothing about the rows before it.
-    let now = match kind {
+    let now = match window.cursor.kind {
         CursorKind::Integer => None,
         CursorKind::Instant => Some(timing.now),
         CursorKind::Date | CursorKind::Timestamp => Some(timing.wall_clock),
     };
-    let (mut highest, mut through) = (source.highest(&between(window, now)).await?, None);
-    if let Some(limit) = window.limit {
-        // The rows that have been delivered come again, so they don't count. All of them must be read, too.
-        let limit = Some(limit + window.delivered.entries());
-        let last = source.highest(&ReadRequest { ordered: true, limit, ..between(window, None) }).await?;
-        highest = highest.min(last);
-        through = last.map(|last| window.highest.map_or(last, |delivered| delivered.max(last)));
+    if let (Some(now), None) = (now, window.limit) {
+        return Ok(Reach::Clock(now));
     }
-    let floor = highest.filter(|&highest| kind.is_finite(highest)).map(|highest| highest - lookback(window, timing));
-    let through = through.filter(|&through| through < Position::MAX && kind.is_finite(through));
-    Ok(Reach { floor: floor.map(|floor| kind.round_down(floor)), through })
+    let highest = source.highest(&between(window, now)).await?;
+    let Some(limit) = window.limit else { return Ok(Reach::Asked { highest, through: None }) };
+    // The rows that have been delivered come again, so they don't count. All of them must be read, too.
+    let limit = Some(limit + window.delivered.entries());
+    let last = source.highest(&ReadRequest { ordered: true, limit, ..between(window, None) }).await?;
+    let through = last.map(|last| window.highest.map_or(last, |delivered| delivered.max(last)));
+    let through = through.filter(|&through| through < Position::MAX && window.cursor.kind.is_finite(through));
+    Ok(Reach::Asked { highest: highest.min(last), through })
 }
 
 /// The writers that are open now, and those of them that were open at the start too.
@@ -103,10 +146,10 @@ struct Waited {
     lasting: Transactions,
 }
 
-async fn await_writers(source: &dyn Source, patience: Duration) -> Result<Waited> {
+async fn await_writers(source: &dyn Source) -> Result<Waited> {
     let (started, mut now) = (Instant::now(), source.writers().await?);
     let mut lasting = if let Writers::Listed(open) = &now { open.clone() } else { Transactions::default() };
-    while started.elapsed() < patience && (!lasting.is_empty() || matches!(now, Writers::Hidden { waiting: true })) {
+    while started.elapsed() < PATIENCE && (!lasting.is_empty() || matches!(now, Writers::Hidden { waiting: true })) {
         tokio::time::sleep(POLL_INTERVAL).await;
         match (source.writers().await?, &now) {
             (Writers::Listed(open), Writers::Listed(_)) => {
@@ -125,7 +168,7 @@ async fn settle(
     window: &Window,
     reach: Reach,
     writers: &Waited,
-    timing: Timing,
+    (timing, began): (Timing, Instant),
 ) -> Result<Horizon> {
     let mut pending = window.pending.clone();
     let has_ended = |pending: &mut PendingFloor| match (&mut pending.open, &writers.now) {
@@ -135,20 +178,26 @@ async fn settle(
         }
         _ => timing.now - pending.seen_at >= LONGEST_LOCK_WAIT,
     };
-    let mut floor = pending.take_if(has_ended).map(|pending| pending.floor).min(reach.floor);
-    let in_the_way = match writers.now {
-        Writers::Listed(_) => (!writers.lasting.is_empty()).then(|| Some(writers.lasting.clone())),
-        Writers::Hidden { waiting } => waiting.then_some(None),
+    let mut horizon = Horizon {
+        kind: window.cursor.kind,
+        reach,
+        lookback: lookback(window, timing),
+        floor: window.floor,
+        ripe: pending.take_if(has_ended).map(|pending| pending.floor),
+        pending,
+        in_the_way: match writers.now {
+            Writers::Listed(_) => (!writers.lasting.is_empty()).then(|| Some(writers.lasting.clone())),
+            Writers::Hidden { waiting } => waiting.then_some(None),
+        },
+        lowest_uncommitted: None,
+        surveyed: (timing.now, began),
     };
-    match (in_the_way, reach.floor.filter(|&reached| Some(reached) > window.floor.max(floor))) {
-        (None, _) => (floor, pending) = (reach.floor, None),
-        (Some(open), Some(floor)) => _ = pending.get_or_insert(PendingFloor { floor, open, seen_at: timing.now }),
-        (Some(_), None) => {}
+    let clock = if let Reach::Clock(now) = reach { Some(now) } else { None };
+    let (at_most, _) = horizon.outcome(clock, Duration::ZERO);
+    if matches!(writers.now, Writers::Hidden { .. }) && at_most > window.floor {
+        horizon.lowest_uncommitted = lowest_uncommitted(source, window, at_most).await?;
     }
-    if matches!(writers.now, Writers::Hidden { .. }) && floor > window.floor {
-        floor = lowest_uncommitted(source, window, floor).await?.or(floor);
-    }
-    Ok(Horizon { floor: floor.max(window.floor), pending, through: reach.through })
+    Ok(horizon)
 }
 
 /// Rows that a read of uncommitted data shows, and an earlier snapshot does not, are still being written.

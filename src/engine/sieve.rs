@@ -1,12 +1,13 @@
 //! Lets through only those of the rows read that are to be delivered.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use arrow_array::{BooleanArray, RecordBatch};
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::checkpoint::CursorNote;
+use super::checkpoint::{CursorNote, PendingFloor};
 use super::copy::Copy;
 use super::cursor::Position;
 use super::fingerprint::Fingerprint;
@@ -53,6 +54,8 @@ impl Sieve for KeySieve {
 pub(super) struct WindowSieve {
     window: Window,
     horizon: Horizon,
+    /// The horizon's age at the first row, which the snapshot came before.
+    age: OnceLock<Duration>,
     has_ledger: bool,
     seen: Mutex<Seen>,
 }
@@ -62,6 +65,8 @@ struct Seen {
     /// The rows that the next ledger may need, each with its position if it has one.
     rows: Spool,
     highest: Option<Position>,
+    /// The highest cursor that counts for the horizon.
+    reached: Option<Position>,
     /// How many more new rows may pass.
     room: u64,
     lowest_withheld: Option<Position>,
@@ -99,32 +104,47 @@ impl WindowSieve {
         }
         let (delivered, room) = (Checklist::new(ledger), window.limit.unwrap_or(u64::MAX));
         let has_ledger = !delivered.is_empty();
-        let seen = Seen { delivered, rows: Spool::new(), highest: None, room, lowest_withheld: None };
-        Ok(Self { window: window.clone(), horizon, has_ledger, seen: Mutex::new(seen) })
+        let seen = Seen { delivered, rows: Spool::new(), highest: None, reached: None, room, lowest_withheld: None };
+        Ok(Self { window: window.clone(), horizon, age: OnceLock::new(), has_ledger, seen: Mutex::new(seen) })
     }
 
     /// The request, without the rows that a limit puts out of reach.
     pub fn bounded(&self, request: &ReadRequest) -> Arc<ReadRequest> {
         let mut request = request.clone();
-        request.range.iter_mut().for_each(|range| range.through = self.horizon.through);
+        request.range.iter_mut().for_each(|range| range.through = self.horizon.through());
         Arc::new(request)
     }
 
-    /// Whether a row at this position can be in the old ledger, and in the new one.
-    fn concerns(&self, position: Option<Position>) -> (bool, bool) {
-        let old = self.has_ledger && position <= self.window.highest;
-        // With a limit the floor is known only at the end.
-        (old, position.is_none() || position >= self.horizon.floor || self.window.limit.is_some())
+    fn outcome(&self, reached: Option<Position>) -> (Option<Position>, Option<PendingFloor>) {
+        self.horizon.outcome(reached, *self.age.get_or_init(|| self.horizon.age()))
+    }
+
+    /// Notes the positions of rows that have been read. Returns whether each can be in the old ledger, and in the new.
+    fn concerns(&self, positions: &[Option<Position>]) -> Vec<(bool, bool)> {
+        let mut seen = self.seen.lock();
+        let counting = positions.iter().flatten().copied().filter(|&position| self.horizon.counts(position));
+        seen.reached = seen.reached.max(counting.max());
+        // A limit may hold the floor lower in the end.
+        let floor = self.outcome(seen.reached).0.filter(|_| self.window.limit.is_none());
+        let concerns = |&position: &Option<Position>| {
+            (self.has_ledger && position <= self.window.highest, position.is_none() || position >= floor)
+        };
+        positions.iter().map(concerns).collect()
     }
 
     /// The note, and the ledger if it has changed.
     pub async fn finish(&self) -> Result<(CursorNote, Option<HashList>)> {
-        let (rows, highest, withheld) = {
+        let (rows, highest, withheld, (floor, pending)) = {
             let mut seen = self.seen.lock();
-            (std::mem::replace(&mut seen.rows, Spool::new()), seen.highest, seen.lowest_withheld)
+            (
+                std::mem::replace(&mut seen.rows, Spool::new()),
+                seen.highest,
+                seen.lowest_withheld,
+                self.outcome(seen.reached),
+            )
         };
         let Window { cursor, .. } = &self.window;
-        let floor = withheld.map_or(self.horizon.floor, |withheld| self.horizon.floor.min(Some(withheld)));
+        let floor = floor.min(withheld.or(floor));
         let is_in_window = |position: &[u8]| {
             position.try_into().ok().is_none_or(|bytes| Some(Position::from_le_bytes(bytes)) >= floor)
         };
@@ -134,7 +154,7 @@ impl WindowSieve {
             kind: cursor.kind,
             floor,
             highest: highest.or(self.window.highest.filter(|&known| known < Position::MAX)),
-            pending: self.horizon.pending.clone(),
+            pending,
             ledger: ledger.digest(),
             hashed: self.window.hashed.clone(),
         };
@@ -161,20 +181,29 @@ impl Seen {
 
 impl Sieve for WindowSieve {
     fn judge(&self, batch: &RecordBatch, request: &ReadRequest) -> Result<Vec<bool>> {
-        let (mut as_now, mut as_before) = (self.window.fingerprint.clone(), self.window.earlier_fingerprint.clone());
-        let mut sightings = Vec::with_capacity(batch.num_rows());
+        let mut positions = Vec::with_capacity(batch.num_rows());
         each_row(batch, request, |cells| {
-            let position = match cells[self.window.cursor_place] {
+            positions.push(match cells[self.window.cursor_place] {
                 Cell::Int(position) if request.wire.is_some() => Some(position.into()),
                 cell => self.window.cursor.kind.position(cell),
-            };
-            let (in_old, in_new) = self.concerns(position);
-            let new = in_new.then(|| as_now.of(cells));
-            let old = in_old.then(|| match &mut as_before {
-                Some(as_before) => as_before.of(cells),
-                None => new.unwrap_or_else(|| as_now.of(cells)),
             });
-            sightings.push(Sighting { position, old, new });
+            Ok(())
+        })?;
+        let concerns = self.concerns(&positions);
+        let mut sightings: Vec<_> =
+            positions.into_iter().map(|position| Sighting { position, old: None, new: None }).collect();
+
+        // In a first load, only the last few rows of a batch tend to need a hash.
+        let first = concerns.iter().position(|&(old, new)| old || new).unwrap_or(concerns.len());
+        let (mut as_now, mut as_before) = (self.window.fingerprint.clone(), self.window.earlier_fingerprint.clone());
+        let mut rest = sightings.iter_mut().zip(concerns).skip(first);
+        each_row(&batch.slice(first, batch.num_rows() - first), request, |cells| {
+            let Some((sighting, (in_old, in_new))) = rest.next() else { return Ok(()) };
+            sighting.new = in_new.then(|| as_now.of(cells));
+            sighting.old = in_old.then(|| match &mut as_before {
+                Some(as_before) => as_before.of(cells),
+                None => sighting.new.unwrap_or_else(|| as_now.of(cells)),
+            });
             Ok(())
         })?;
         let mut seen = self.seen.lock();
@@ -186,7 +215,7 @@ impl Sieve for WindowSieve {
         let cursor = row.values.0.get(self.window.cursor_place).and_then(|(_, value)| value.as_deref());
         let position = cursor.and_then(|text| self.window.cursor.kind.position(Cell::Text(text)));
         let hash = xxh3_128(serde_json::json!(row.values).to_string().as_bytes());
-        let (in_old, in_new) = self.concerns(position);
+        let (in_old, in_new) = self.concerns(&[position])[0];
         self.seen.lock().passes(Sighting { position, old: in_old.then_some(hash), new: in_new.then_some(hash) })
     }
 }

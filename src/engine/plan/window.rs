@@ -114,7 +114,7 @@ impl Planner<'_> {
                 reported: 1,
                 mark: None,
             },
-            horizon: Ok(Horizon::default()),
+            horizon: Err(Error::canceled()),
             cursor,
         };
         match start(draft, past, &window.cursor, warnings)? {
