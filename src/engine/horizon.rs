@@ -22,7 +22,6 @@ const POLL_INTERVAL: Duration = Duration::from_millis(10);
 const SECOND: Position = 1_000_000;
 /// How long a write that can't be listed is taken to wait for its lock.
 const LONGEST_LOCK_WAIT: Position = 600 * SECOND;
-
 /// No zone's wall clock is further than this behind another's.
 const ZONES_APART: Position = 26 * 3600 * SECOND;
 

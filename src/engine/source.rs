@@ -17,6 +17,11 @@ pub trait Source: Catalog {
     /// A query's columns, without reading its rows. The query must be one statement that changes nothing.
     async fn describe_query(&self, query: &str, name: TableName) -> Result<Table>;
 
+    /// Adds to a table's description what only a pass over all its rows can tell.
+    async fn survey(&self, table: Table) -> Result<Table> {
+        Ok(table)
+    }
+
     /// Has the server check the request's SQL and privileges, and estimate its rows if it can.
     async fn check(&self, request: &ReadRequest) -> Result<Option<u64>>;
 

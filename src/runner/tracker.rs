@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use crate::engine::checkpoint::Receipt;
 use crate::engine::observer::{Observer, Outcome, StreamInfo};
 use crate::engine::{self, ErrorKind};
+use crate::model::definition::JobType;
 use crate::model::now;
 use crate::model::run::{Counts, LogLevel, LogLine, Progress, StepRun, StreamRun, WorkStatus};
 use crate::model::sync_record::SyncRecord;
@@ -174,7 +175,9 @@ impl Tracker {
 
     pub fn changes(&self) -> (Changes, Mark) {
         let state = self.0.lock();
-        let totals = Counts::sum(state.steps.iter().flat_map(|step| &step.streams).map(|stream| &stream.counts));
+        let moved: Vec<_> =
+            state.steps.iter().flat_map(|step| step.streams.iter().map(|stream| moved(step, stream))).collect();
+        let totals = Counts::sum(&moved);
         let mut changes = Changes { totals, logs: state.unsaved_logs.clone(), ..Changes::default() };
         changes
             .records
@@ -197,6 +200,14 @@ impl Tracker {
         state.changed.retain(|_, changed| *changed > mark.clock);
         state.unsaved_records.retain(|(_, came, _)| *came > mark.clock);
         state.unsaved_logs.retain(|line| line.number > mark.log_lines);
+    }
+}
+
+/// What a stream adds to its run's totals. Rows that are only compared would show as rows that were not loaded.
+fn moved(step: &StepRun, StreamRun { counts, .. }: &StreamRun) -> Counts {
+    match step.kind {
+        JobType::Replicate => *counts,
+        JobType::Verify => Counts { rows_read: counts.rows_written, rows_estimated: None, ..*counts },
     }
 }
 

@@ -77,7 +77,8 @@ impl Service {
             let source = workshop.connectors.source(&endpoint).await?;
             let directory = Directory::new(source.tables().await?);
             let Ok(name) = directory.find(&wanted).map(|entry| &entry.name) else { return Ok(None) };
-            source.describe(std::slice::from_ref(name)).await?.remove(name).transpose()
+            let Some(table) = source.describe(std::slice::from_ref(name)).await?.remove(name) else { return Ok(None) };
+            source.survey(table?).await.map(Some)
         });
         Ok(described.await?.ok_or_else(|| Error::not_found("table or view", table))?.into())
     }

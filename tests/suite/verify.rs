@@ -29,7 +29,8 @@ async fn differences_are_listed_and_repaired(rig: Rig) {
     rig.fill("t", MANY / 10).await;
     rig.source.run("UPDATE t SET body = '' WHERE id = 5").await;
     rig.copy(json!({"write_mode": "drop"})).await;
-    assert_eq!(rig.copy(verify(false)).await["rows_read"], MANY / 10);
+    let run = rig.copy(verify(false)).await;
+    assert_eq!((&run["steps"][0]["outputs"]["rows_read"], &run["percent_loaded"]), (&json!(MANY / 10), &json!(100.0)));
 
     rig.destination
         .run("DELETE FROM t WHERE id = 2; INSERT INTO t VALUES (0, 'x'); UPDATE t SET body = NULL WHERE id = 5")
@@ -74,7 +75,7 @@ async fn each_value_that_arrives_is_equal_and_no_other_is(rig: Rig) {
     absent.sort();
     differing.sort();
     assert_eq!(differing, absent);
-    assert_eq!(compared["rows_read"], copied["rows_read"], "{compared:#}");
+    assert_eq!(compared["steps"][0]["outputs"]["rows_read"], copied["rows_read"], "{compared:#}");
 
     for place in 0..types.len() {
         rig.destination.run(&format!("UPDATE t{place} SET id = id + 100; UPDATE t{place} SET id = 103 - id")).await;

@@ -1,7 +1,5 @@
 //! Moves staged rows into tables that are already there.
 
-use std::sync::atomic::Ordering;
-
 use super::load::Draft;
 use super::publish::Step;
 use super::session::{Conn, number};
@@ -91,7 +89,7 @@ pub async fn refine(conn: &Conn, draft: &Draft<'_>) -> Result<u64> {
 
 /// The planner takes each probe for a read from disk, and would scan a large table to change a twentieth of it.
 fn probes(draft: &Draft<'_>, key: &MergeKey) -> bool {
-    let (table, rows) = (&draft.plan().table, draft.table.rows_copied.load(Ordering::Relaxed));
+    let (table, rows) = (&draft.plan().table, draft.rows());
     let is_plain = |name: &String| table.column(name).is_some_and(|column| column.logical != LogicalType::Other);
     let is_large = table.estimated_rows.is_some_and(|own| own > PROBE_RATIO * rows) && table.bytes > SMALL_TABLE_BYTES;
     is_large && table.is_unique(&key.columns) && key.columns.iter().all(is_plain)
@@ -286,11 +284,17 @@ pub fn advance_sequences(draft: &Draft<'_>) -> Vec<Step> {
     draft.plan().columns.iter().filter_map(|column| step(&column.target)).collect()
 }
 
-/// The foreign keys of a draft for which emptying the parent would scan the whole child once for each row.
+fn deletes_many(draft: &Draft<'_>) -> bool {
+    /// An index takes about as long to build as this many scans.
+    const FEW_ROWS: u64 = 10;
+    draft.plan().action == Action::Truncate || (draft.plan().action == Action::Delete && draft.rows() > FEW_ROWS)
+}
+
+/// The foreign keys of a draft for which deleting from the parent would scan the whole child once for each row.
 pub fn unindexed_keys<'a>(draft: &'a Draft<'_>, drafts: &'a [Draft<'_>]) -> impl Iterator<Item = &'a [String]> {
     let table = &draft.plan().table;
     let emptied = |key: &&crate::model::table::ForeignKey| {
-        drafts.iter().any(|other| other.plan().action == Action::Truncate && other.plan().table.name == key.parent)
+        drafts.iter().any(|other| deletes_many(other) && other.plan().table.name == key.parent)
     };
     let indexed = |columns: &[String]| {
         table

@@ -66,6 +66,11 @@ impl Draft<'_> {
         SQL.table(if self.in_place && self.plan().creates() { &self.plan().table.name } else { &self.table.stage })
     }
 
+    /// How many rows it has been sent.
+    pub fn rows(&self) -> u64 {
+        self.table.rows_copied.load(Ordering::Relaxed)
+    }
+
     pub fn part_name<'a>(&'a self, name: &'a str) -> &'a str {
         let staged = self.table.part_names.iter().find(|(_, wanted)| wanted == name).filter(|_| !self.in_place);
         staged.map_or(name, |(staged, _)| staged)

@@ -102,8 +102,7 @@ impl Group<'_> {
         let finish = |index: usize| async move {
             let conn = self.load.lender.get().await?;
             conn.batch_execute("BEGIN").await?;
-            let rows_copied = self.drafts[index].table.rows_copied.load(Ordering::Relaxed);
-            let published = self.finish_draft(&conn, index, rows_copied).await?;
+            let published = self.finish_draft(&conn, index).await?;
             conn.batch_execute("COMMIT").await?;
             conn.release();
             Ok::<_, Error>(published)
@@ -119,10 +118,10 @@ impl Group<'_> {
         Ok(published)
     }
 
-    async fn finish_draft(self, conn: &Conn, index: usize, rows_copied: u64) -> Result<Published> {
+    async fn finish_draft(self, conn: &Conn, index: usize) -> Result<Published> {
         let draft = &self.drafts[index];
         let finish = async {
-            let rows_sent = self.staged[index].rows;
+            let (rows_sent, rows_copied) = (self.staged[index].rows, draft.rows());
             if rows_copied != rows_sent {
                 return Err(Error::refused(format!("{rows_sent} rows were sent but {rows_copied} arrived")));
             }
@@ -213,7 +212,8 @@ impl Group<'_> {
                 copy_held(conn, *draft, held).await
             };
             let rows_copied = copy.await.map_err(|error| error.context(draft.plan().stream()))?;
-            published.push(self.finish_draft(conn, index, rows_copied).await?);
+            draft.table.rows_copied.store(rows_copied, Ordering::Relaxed);
+            published.push(self.finish_draft(conn, index).await?);
         }
         self.add_foreign_keys(conn, true, &mut published).await?;
         Ok(published)
@@ -240,7 +240,7 @@ impl Group<'_> {
         let drafts: Vec<_> = places.iter().map(|&index| self.drafts[index]).collect();
         // These get staging names, so the sweep at the end of the step drops them without holding up this commit.
         let mut helper_indexes = String::new();
-        for draft in &drafts {
+        for draft in self.drafts.iter().filter(|draft| !draft.plan().creates() && !draft.plan().auxiliary) {
             let table: &TableName = &draft.plan().table.name;
             for columns in apply::unindexed_keys(draft, &drafts) {
                 let name = self.load.staging.names.next();

@@ -11,7 +11,7 @@ use super::{SQL, create, keys, state};
 use crate::connectors::sql::{KEYS_COLLIDE, OLD_ROWS_STAY, ORDER_COLUMN, TYPE_CHANGED, join, orphaned};
 use crate::engine::destination::{Action, Claim, MergeKey, Staged, TablePlan};
 use crate::engine::{Error, ErrorKind, Result};
-use crate::model::table::Dependent;
+use crate::model::table::{Dependent, ForeignKey, Index};
 use crate::model::types::LogicalType;
 
 /// Returns the rows written to each table.
@@ -19,13 +19,34 @@ pub fn publish(conn: &Connection, claim: &Claim, tables: &[Arc<StagedTable>], st
     for table in tables {
         keep_last(conn, table).map_err(|error| error.context(table.plan.stream()))?;
     }
+    let changes = |(table, staged): &(&Arc<StagedTable>, &Staged)| has_work(table, staged);
+    let changing: Vec<_> = tables.iter().zip(staged).filter(changes).map(|(table, _)| table).collect();
     conn.execute_batch("BEGIN IMMEDIATE")?;
-    let has_work = |table: &StagedTable, staged: &Staged| {
-        staged.rows > 0 || matches!(table.plan.action, Action::Create { .. } | Action::Truncate)
-    };
-    let changing: Vec<_> =
-        tables.iter().zip(staged).filter(|(table, staged)| has_work(table, staged)).map(|(table, _)| table).collect();
+    // Checking whole tables costs as much as they are large. It is needed only if the staged rows leave a doubt.
+    if changing.iter().all(|table| can_orphan_only_own_rows(&table.plan)) {
+        let written = write(conn, claim, tables, staged)?;
+        if !changing.iter().try_fold(false, |found, table| Ok::<_, Error>(found || has_orphans(conn, table)?))? {
+            conn.execute_batch("COMMIT")?;
+            return Ok(written);
+        }
+        conn.execute_batch("ROLLBACK; BEGIN IMMEDIATE")?;
+    }
     let tolerated = tolerated_orphans(conn, &changing)?;
+    let written = write(conn, claim, tables, staged)?;
+    for (table, before) in tolerated {
+        if orphans(conn, &table)? > before {
+            return Err(orphaned(format!("rows of \"{table}\" would break a foreign key")));
+        }
+    }
+    conn.execute_batch("COMMIT")?;
+    Ok(written)
+}
+
+fn has_work(table: &StagedTable, staged: &Staged) -> bool {
+    staged.rows > 0 || matches!(table.plan.action, Action::Create { .. } | Action::Truncate)
+}
+
+fn write(conn: &Connection, claim: &Claim, tables: &[Arc<StagedTable>], staged: &[Staged]) -> Result<Vec<u64>> {
     let mut written = Vec::new();
     for (table, staged) in tables.iter().zip(staged) {
         let rows_written = if has_work(table, staged) { apply(conn, table) } else { Ok(0) };
@@ -35,13 +56,35 @@ pub fn publish(conn: &Connection, claim: &Claim, tables: &[Arc<StagedTable>], st
         }
         written.push(rows_written);
     }
-    for (table, before) in tolerated {
-        if orphans(conn, &table)? > before {
-            return Err(orphaned(format!("rows of \"{table}\" would break a foreign key")));
+    Ok(written)
+}
+
+/// Whether the plan leaves every value that another row can refer to, and stages every reference that it writes.
+fn can_orphan_only_own_rows(plan: &TablePlan) -> bool {
+    let table = &plan.table;
+    let is_updated = |name: &String| plan.key.is_some() && plan.updated_columns().any(|updated| updated == name);
+    let mut referable = table.all_indexes().filter(|index| index.unique).flat_map(Index::column_names);
+    let has_children = table.dependents.iter().any(|dependent| dependent.child().is_some());
+    matches!(plan.action, Action::Append | Action::Merge | Action::Update)
+        && table.attachments.is_empty()
+        && table.foreign_keys.iter().all(|key| plan.loads_all(&key.columns))
+        && !(has_children && referable.any(|name| is_updated(&name)))
+}
+
+/// A parent that is missing altogether counts as a doubt too.
+fn has_orphans(conn: &Connection, table: &StagedTable) -> Result<bool> {
+    for key in &table.plan.table.foreign_keys {
+        let query = conn.prepare(&format!("SELECT 1 {}", staged_orphans(table, key)));
+        if query.map_or(Ok(true), |mut query| query.exists([]))? {
+            return Ok(true);
         }
     }
-    conn.execute_batch("COMMIT")?;
-    Ok(written)
+    Ok(false)
+}
+
+/// What follows the select list of a query for the staged rows, under the alias `c`, that have no parent.
+pub fn staged_orphans(table: &StagedTable, key: &ForeignKey) -> String {
+    SQL.orphans(&table.stage, key, &format!("main.{}", SQL.table(&key.parent)))
 }
 
 /// The tables whose foreign keys the load could break, each with the number of rows that break them already.

@@ -57,7 +57,9 @@ impl Catalog for Database {
             let schema = Schema::read(conn)?;
             let described = names.into_iter().filter_map(|name| {
                 let table = schema.describe(conn, &name)?;
-                Some((name, table.and_then(|table| survey(conn, table))))
+                let typed =
+                    |mut table: Table| types::infer(conn, &SQL.table(&table.name), &mut table.columns).map(|()| table);
+                Some((name, table.and_then(typed)))
             });
             Ok(described.collect())
         };
@@ -65,10 +67,8 @@ impl Catalog for Database {
     }
 }
 
-/// Adds what only the rows can tell.
 fn survey(conn: &Connection, mut table: Table) -> Result<Table> {
     let from = SQL.table(&table.name);
-    types::infer(conn, &from, &mut table.columns)?;
     if table.kind == TableKind::Table {
         let count =
             conn.query_row(&format!("SELECT count(*) FROM {from}"), [], |row| row.get::<_, i64>(0))?.unsigned_abs();
@@ -106,6 +106,10 @@ impl Source for Database {
             Ok(Table::new(name, TableKind::View, columns))
         };
         self.catalog.call(describe).await
+    }
+
+    async fn survey(&self, table: Table) -> Result<Table> {
+        self.catalog.call(move |conn| survey(conn, table)).await
     }
 
     async fn check(&self, request: &ReadRequest) -> Result<Option<u64>> {

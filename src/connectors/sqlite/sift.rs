@@ -6,7 +6,7 @@ use rusqlite::Connection;
 
 use super::catalog::rows;
 use super::file::Handle;
-use super::publish::{make_room, write_rows};
+use super::publish::{make_room, staged_orphans, write_rows};
 use super::writer::StagedTable;
 use super::{SQL, types};
 use crate::connectors::sift::{BadRows, Bisection, ignore_bad_rows};
@@ -48,7 +48,7 @@ fn find(conn: &Connection, trials: &[(Arc<StagedTable>, Option<u64>)]) -> Result
     for ((table, room), bad) in trials.iter().zip(&mut found) {
         let (plan, Some(room)) = (&table.plan, room) else { continue };
         for key in plan.table.foreign_keys.iter().filter(|key| key.validated && plan.loads_all(&key.columns)) {
-            let orphans = SQL.orphans(&table.stage, key, &format!("main.{}", SQL.table(&key.parent)));
+            let orphans = staged_orphans(table, key);
             let sql = format!("SELECT c.{ORDER_COLUMN} {orphans} LIMIT {}", room + 1);
             bad.add_orphans(rows(conn, &sql, [], |row| row.get(0).map(i64::unsigned_abs))?, &key.name);
         }

@@ -132,12 +132,17 @@ impl Planner<'_> {
         let mut candidates = Vec::new();
         for selected in selection {
             let vanished = |name| Err(Error::new(ErrorKind::Undefined, format!("\"{name}\" has just been dropped")));
+            let existing = targets.remove(&selected.into).transpose();
+            let goes_on = selected.settings.incremental.is_some() && matches!(existing, Ok(Some(_)));
             let source = match &selected.wanted {
-                Wanted::Table(name) => sources.get(name).cloned().unwrap_or_else(|| vanished(name)),
+                Wanted::Table(name) => match sources.get(name).cloned().unwrap_or_else(|| vanished(name)) {
+                    Ok(table) if !goes_on => self.source.survey(table).await,
+                    described => described,
+                },
                 Wanted::Query(query) => self.source.describe_query(query, selected.into.clone()).await,
                 Wanted::Missing(error) => Err(error.clone()),
             };
-            let mut candidate = Candidate { existing: targets.remove(&selected.into).transpose(), source, selected };
+            let mut candidate = Candidate { existing, source, selected };
             if self.purpose != Purpose::Copy && self.has_no_key(&candidate) {
                 let settings = &mut candidate.selected.settings;
                 (settings.write_mode, settings.deletes) = (WriteMode::Truncate, None);
