@@ -50,7 +50,7 @@ pub struct Bisection {
     waiting: Vec<Span>,
     bad: BadRows,
     room: u64,
-    /// Where rows refer to each other: how many were bad when they were last tried again.
+    /// Where rows depend on each other: how many were bad when they were last tried again.
     last_retry: Option<usize>,
 }
 

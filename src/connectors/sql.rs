@@ -1,11 +1,12 @@
 //! SQL that the engines spell alike, but for their quoting.
 
 use super::user_sql;
+use crate::engine::checkpoint::REPAIR_OWNER;
 use crate::engine::cursor::{Cursor, CursorRange, Position};
-use crate::engine::destination::{MergeKey, TablePlan};
+use crate::engine::destination::{Action, MergeKey, TablePlan};
 use crate::engine::source::{Origin, ReadRequest};
 use crate::engine::{Error, ErrorKind, Result};
-use crate::model::table::{Column, Deferral, ForeignKey, Index, KeyAction};
+use crate::model::table::{Column, Deferral, ForeignKey, Index, KeyAction, Table};
 use crate::model::table_name::TableName;
 
 /// The table in a destination that holds each stream's fence and its latest checkpoint.
@@ -74,6 +75,59 @@ impl Syntax {
             self.equal("d", "s", &key.columns)
         );
         (!key.respells && !key.loose.is_empty()).then_some(query)
+    }
+
+    /// What a row `d` must have beside its key to match a staged row `s`.
+    pub fn same_version(self, key: &MergeKey) -> String {
+        join(&key.version, "", |name| {
+            format!(" AND (d.{0} = s.{0} OR d.{0} IS NULL AND s.{0} IS NULL)", self.name(name))
+        })
+    }
+
+    /// A query for the staged keys whose rows in `table` hold a unique value that another staged row is to get.
+    pub fn yielding_keys(self, plan: &TablePlan, table: &str, stage: &str) -> Option<String> {
+        let (key, contested) = (&plan.key.as_ref()?.columns, plan.contested_keys());
+        let list = join(key, ", ", |name| format!("d.{}", self.name(name)));
+        let yielding = join(&contested, " UNION ", |unique| {
+            let (takes, is_same, is_staged) =
+                (self.equal("d", "o", unique), self.equal("d", "o", key), self.equal("d", "s", key));
+            format!(
+                "SELECT DISTINCT {list} FROM {stage} o JOIN {table} d ON {takes} AND NOT ({is_same}) JOIN {stage} s ON {is_staged}"
+            )
+        });
+        (!contested.is_empty()).then_some(yielding)
+    }
+
+    /// For an engine that loads with its foreign keys off: the statements that carry out `ON DELETE SET NULL` for the
+    /// keys in the `stage` of a `deletion`. `pinned` gives further assignments for a child.
+    pub fn unlink_children<'p>(
+        self,
+        (deletion, stage): (&TablePlan, &str),
+        plans: impl Iterator<Item = &'p TablePlan>,
+        pinned: impl Fn(&Table) -> String,
+    ) -> Vec<String> {
+        let (parent, Some(key)) =
+            (&deletion.table.name, deletion.key.as_ref().filter(|_| deletion.action == Action::Delete))
+        else {
+            return Vec::new();
+        };
+        let children = plans.filter(|plan| !plan.auxiliary && !plan.creates()).map(|plan| &plan.table);
+        let links = children.flat_map(|child| child.foreign_keys.iter().map(move |link| (child, link)));
+        let unlink = |(child, link): (&Table, &ForeignKey)| {
+            let referred = join(&link.parent_columns, ", ", |name| format!("d.{}", self.name(name)));
+            let gone = format!(
+                "SELECT DISTINCT {referred} FROM {stage} s JOIN {} d ON {}",
+                self.table(parent),
+                self.equal("d", "s", &key.columns)
+            );
+            let cleared = join(&link.columns, ", ", |name| format!("{} = NULL", self.name(name))) + &pinned(child);
+            format!(
+                "UPDATE {} SET {cleared} WHERE ({}) IN (SELECT * FROM ({gone}) gone)",
+                self.table(&child.name),
+                self.names(&link.columns)
+            )
+        };
+        links.filter(|(_, link)| link.parent == *parent && link.on_delete == KeyAction::SetNull).map(unlink).collect()
     }
 
     /// Like `equal` for the plan's key, with each text spelled the same too. `exact` makes a column compare so.
@@ -208,6 +262,11 @@ pub fn leading_literal(sql: &str) -> Option<(String, &str)> {
 
 pub const KEYS_COLLIDE: &str =
     "two different keys are equal under the destination's collation, so one row would replace the other";
+/// Finds the published rows of an owner, given as a literal, and those of all repairs.
+pub fn published_states(owner: &str) -> String {
+    format!("(owner = {owner} OR owner LIKE '{REPAIR_OWNER}%') AND run IS NOT NULL")
+}
+
 pub fn orphaned(problem: String) -> Error {
     Error::new(ErrorKind::Row, format!("{problem}; {ORPHAN_HINT}"))
 }

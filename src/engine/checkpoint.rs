@@ -7,9 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::cursor::{CursorKind, Position, Transactions};
 use super::hash_list::Digest;
 use super::{Error, Result};
-use crate::model::sync_record::SyncRecord;
-use crate::model::table::Column;
-use crate::model::types::LogicalType;
+use crate::model::sync_record::{KnownColumn, SyncRecord};
 
 /// A stream's latest publish, as its destination has it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -17,6 +15,25 @@ pub struct StreamState {
     pub run: String,
     pub rows_written: u64,
     pub note: String,
+    /// Changes with each repair of the table, which brings rows that no ledger has.
+    pub repairs: String,
+}
+
+/// What the owner of a repair's streams starts with.
+pub const REPAIR_OWNER: &str = "repair/";
+
+/// Makes the states of `owner` from its rows and those of repairs, each as its owner, stream, run, count and note.
+pub fn states_of(owner: &str, mut rows: Vec<[String; 5]>) -> States {
+    rows.sort();
+    let mut repairs = HashMap::<_, String>::new();
+    for [_, stream, run, ..] in rows.iter().filter(|[own, ..]| own != owner) {
+        repairs.entry(stream.clone()).or_default().push_str(run);
+    }
+    let state = |[_, stream, run, written, note]: [String; 5]| {
+        let repairs = repairs.remove(&stream).unwrap_or_default();
+        (stream, StreamState { run, rows_written: written.parse().unwrap_or(0), note, repairs })
+    };
+    rows.into_iter().filter(|[own, ..]| own == owner).map(state).collect()
 }
 
 /// By stream.
@@ -28,6 +45,7 @@ pub struct Note {
     pub generation: i64,
     /// The source's columns as they were loaded.
     pub columns: Vec<KnownColumn>,
+    pub repairs: String,
     pub cursor: Option<CursorNote>,
 }
 
@@ -43,22 +61,6 @@ pub struct Receipt {
     pub record: Option<SyncRecord>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct KnownColumn {
-    pub name: String,
-    pub logical: LogicalType,
-    pub declared: String,
-    pub shape: String,
-    pub nullable: bool,
-}
-
-impl From<&Column> for KnownColumn {
-    fn from(Column { name, logical, native, nullable, .. }: &Column) -> Self {
-        let (declared, shape) = (native.declared.clone(), native.shape.clone());
-        Self { name: name.clone(), logical: *logical, declared, shape, nullable: *nullable }
-    }
-}
-
 /// Every row below the floor has been delivered. The ledger lists those at or above it, or without a cursor, that have.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct CursorNote {
@@ -67,6 +69,8 @@ pub struct CursorNote {
     pub floor: Option<Position>,
     /// No row in the ledger has a higher cursor.
     pub highest: Option<Position>,
+    /// The rows below this were left out on purpose.
+    pub since: Option<Position>,
     pub pending: Option<PendingFloor>,
     pub ledger: Digest,
     /// The columns that its hashes cover, each with the form in which its values were hashed.

@@ -59,7 +59,7 @@ impl Copy {
         if !streams.is_empty() {
             let prepare = async {
                 if copy.destination.claim(&copy.claim, &streams).await? != *states {
-                    return Err(Error::refused("an earlier worker published while this run was starting; run again"));
+                    return Err(Error::refused("another worker published while this run was starting; run again"));
                 }
                 horizon::survey(copy, plan.groups.iter_mut().flatten()).await
             };

@@ -15,7 +15,7 @@ use super::checkpoint::States;
 use super::hash_list::HashList;
 use super::source::{Source, WireFormat};
 use super::value::{Cell, holds};
-use crate::model::table::{Column, Table};
+use crate::model::table::{Column, Index, Table};
 use crate::model::table_name::TableName;
 use crate::model::types::{LogicalType, NativeType};
 
@@ -218,6 +218,8 @@ pub struct LoadColumn {
 pub struct MergeKey {
     pub columns: Vec<String>,
     pub newer_by: Option<String>,
+    /// A column that must be equal too, or NULL on both sides.
+    pub version: Option<String>,
     /// The source may hold a key twice. Rows then come in order through one writer, and the later one wins.
     pub repeats: bool,
     /// The key columns that the destination compares loosely.
@@ -252,6 +254,26 @@ impl TablePlan {
 
     pub fn column_names(&self) -> impl Iterator<Item = &String> + Clone {
         self.columns.iter().map(|column| &column.target.name)
+    }
+
+    /// The other unique keys whose values a merge may hand from one row to another. An update would trip over those,
+    /// so the rows that give one up are deleted and inserted again. Empty where that could lose something.
+    pub fn contested_keys(&self) -> Vec<Vec<String>> {
+        let (table, Some(key)) = (&self.table, &self.key) else { return Vec::new() };
+        let stored: Vec<_> = table
+            .columns
+            .iter()
+            .filter(|column| column.generated.is_none())
+            .map(|column| column.name.clone())
+            .collect();
+        let is_whole = self.loads_all(&stored) && table.attachments.is_empty() && table.is_unique(&key.columns);
+        if self.action != Action::Merge || key.newer_by.is_some() || !is_whole {
+            return Vec::new();
+        }
+        let unique = table.all_indexes().filter(|index| index.unique && index.plain).map(Index::column_names);
+        unique
+            .filter(|columns| self.loads_all(columns) && !key.columns.iter().all(|own| columns.contains(own)))
+            .collect()
     }
 
     pub fn loads_all(&self, columns: &[String]) -> bool {

@@ -8,9 +8,10 @@ use super::copy::Running;
 use super::destination::{Checkpoint, Load, Published, Staged, TablePlan};
 use super::hash_list::HashList;
 use super::lanes::{self, Feed};
-use super::plan::Stream;
+use super::plan::{Fetch, Stream};
 use super::reconcile::reconcile;
 use super::sieve::{Sieve, WindowSieve};
+use super::source::ReadRequest;
 use super::{Error, ErrorKind, Result};
 use crate::model::now;
 use crate::model::sync_record::{Progress, Standing};
@@ -112,10 +113,14 @@ impl<'a> Group<'a> {
             {
                 let reconciled = reconcile(copy, plans, reader.as_mut(), (&self.load, table)).await?;
                 (self.staged[table], member.note.receipt.rows_deleted) = (reconciled.staged, reconciled.deleted);
-                match reconciled.wanted {
-                    Some(wanted) => sieve = Some(Arc::new(wanted)),
-                    None if plans.0.repairs.is_some() => continue,
-                    None => {}
+                match (&plans.0.fetch, reconciled.wanted.map(|wanted| Arc::new(wanted) as Arc<dyn Sieve>)) {
+                    (Fetch::Differing, None) => continue,
+                    (Fetch::Differing, wanted) => sieve = wanted,
+                    (Fetch::Returned { range, .. }, wanted @ Some(_)) => {
+                        let below_floor = ReadRequest { range: Some(range.clone()), ..(**request).clone() };
+                        feeds.push(feed(member.main, &stream.load, Arc::new(below_floor), wanted));
+                    }
+                    _ => {}
                 }
             }
             let refill = member.refill.zip(stream.refill.as_ref());
@@ -141,7 +146,14 @@ impl<'a> Group<'a> {
             }
             let text = |position: Option<_>| position.map(|position| cursor.kind.text(position));
             let (into, run) = (member.stream.info.into.clone(), copy.claim.run);
-            let progress = Progress { into, cursor: text(cursor.highest), floor: text(cursor.floor), run, at: now() };
+            let progress = Progress {
+                into,
+                cursor: text(cursor.highest),
+                floor: text(cursor.floor),
+                run,
+                at: now(),
+                columns: member.note.columns.clone(),
+            };
             if let Some(record) = &mut member.note.receipt.record {
                 record.standing = Standing::Synced(progress);
             }

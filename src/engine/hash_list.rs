@@ -120,6 +120,11 @@ impl Checklist {
         Ok(number * PER_BLOCK + self.block(number)?.partition_point(|entry| u128::from_le_bytes(*entry) < hash) as u64)
     }
 
+    pub fn has(&mut self, hash: u128) -> Result<bool> {
+        let start = self.start_of(hash)?;
+        self.has_at(start, hash)
+    }
+
     /// Whether the list had the hash. It has it as often as it was put there.
     pub fn cross_off(&mut self, hash: u128) -> Result<bool> {
         let start = self.start_of(hash)?;

@@ -8,7 +8,7 @@ use super::copy::Copy;
 use super::destination::Load;
 use super::diff::{Gathered, Mismatch};
 use super::hash_list::{Checklist, HashList};
-use super::plan::{Comparison, Removal};
+use super::plan::{Comparison, Fetch, Removal};
 use super::sieve::KeySieve;
 use super::source::Reader;
 use super::spool::Spool;
@@ -20,7 +20,7 @@ pub(super) struct Reconciled {
     /// The rows staged for the removal's plan.
     pub staged: u64,
     pub deleted: u64,
-    /// For a repair: passes the rows that are missing or different. Absent where there are none.
+    /// Passes the rows that are to be fetched. Absent where there are none.
     pub wanted: Option<KeySieve>,
 }
 
@@ -55,8 +55,7 @@ pub(super) async fn reconcile(
         let (mut staged, mut deleted, mut wanted) = (0, 0, Spool::new());
         for mismatches in ours.against(&theirs) {
             for mismatch in mismatches? {
-                if comparison.repairs.is_some() && mismatch.ours.rows > 0 {
-                    (mismatch.ours.rows == 1).then_some(()).ok_or_else(|| Error::refused(KEY_REPEATS))?;
+                if is_wanted(&mismatch, &comparison.fetch)? {
                     wanted.push(mismatch.key, &[])?;
                 }
                 let Some(is_gone) = fate(&mismatch, comparison, removal)? else { continue };
@@ -75,15 +74,28 @@ pub(super) async fn reconcile(
         }
         writer.flush().await?;
         let wanted = Checklist::new(HashList::sorted(&wanted, |_| true).await?);
-        let key = comparison.repairs.clone().filter(|_| !wanted.is_empty());
-        Ok(Reconciled { staged, deleted, wanted: key.map(|key| KeySieve(Mutex::new((key, wanted)))) })
+        let wanted = (!wanted.is_empty()).then(|| KeySieve(Mutex::new((comparison.key.clone(), wanted))));
+        Ok(Reconciled { staged, deleted, wanted })
     };
     stage.await.map_err(|error: Error| error.context(&removal.keys.label))
 }
 
+fn is_wanted(mismatch: &Mismatch, fetch: &Fetch) -> Result<bool> {
+    Ok(match (fetch, mismatch.ours.rows) {
+        (Fetch::Nothing, _) | (_, 0) => false,
+        (Fetch::Differing, 1) => true,
+        (Fetch::Differing, _) => return Err(Error::refused(KEY_REPEATS)),
+        (Fetch::Returned { also_marked, .. }, _) if mismatch.marked => *also_marked,
+        (Fetch::Returned { range, .. }, _) => {
+            let position = unpack(&mismatch.cells).last().and_then(|cell| range.cursor.kind.position(cell));
+            mismatch.theirs.rows == 0 && position.is_some() && range.from <= position && position <= range.through
+        }
+    })
+}
+
 /// Whether the destination's rows of the key are to go, or to lose their mark. `None` where they stay as they are.
 fn fate(mismatch: &Mismatch, comparison: &Comparison, removal: &Removal) -> Result<Option<bool>> {
-    let is_doubled = comparison.repairs.is_some() && mismatch.theirs.rows > 1;
+    let is_doubled = matches!(comparison.fetch, Fetch::Differing) && mismatch.theirs.rows > 1;
     match (mismatch.ours.rows, &removal.refusal) {
         (1.., _) if mismatch.marked => Ok(Some(false)),
         (1.., _) if !is_doubled => Ok(None),

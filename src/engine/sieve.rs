@@ -45,7 +45,7 @@ pub(super) struct KeySieve(pub Mutex<(Fingerprint, Checklist)>);
 impl Sieve for KeySieve {
     fn judge(&self, batch: &RecordBatch, request: &ReadRequest) -> Result<Vec<bool>> {
         let ((key, wanted), mut passes) = (&mut *self.0.lock(), Vec::new());
-        each_row(batch, request, |cells| wanted.cross_off(key.of(cells)).map(|found| passes.push(found)))?;
+        each_row(batch, request, |cells| wanted.has(key.of(cells)).map(|found| passes.push(found)))?;
         Ok(passes)
     }
 }
@@ -154,6 +154,7 @@ impl WindowSieve {
             kind: cursor.kind,
             floor,
             highest: highest.or(self.window.highest.filter(|&known| known < Position::MAX)),
+            since: self.window.since,
             pending,
             ledger: ledger.digest(),
             hashed: self.window.hashed.clone(),

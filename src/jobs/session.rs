@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Endpoints, StepContext};
 use crate::connectors::Connectors;
-use crate::engine::checkpoint::States;
+use crate::engine::checkpoint::{REPAIR_OWNER, States};
 use crate::engine::copy::Copy;
 use crate::engine::destination::{Claim, Destination};
 use crate::engine::observer::Outcome;
@@ -48,7 +48,12 @@ impl<'a> Session<'a> {
     pub async fn open(job: &'a Replicate, context: StepContext, purpose: Purpose) -> Result<Self> {
         let StepContext { workshop, endpoints, cancel, .. } = &context;
         let claim = Claim {
-            owner: format!("{}/{}", context.pipeline, context.step),
+            owner: format!(
+                "{}{}/{}",
+                if purpose == Purpose::Repair { REPAIR_OWNER } else { "" },
+                context.pipeline,
+                context.step
+            ),
             run: context.lease.run,
             fence: context.lease.fence,
             state_schema: job.state_schema.clone().or_else(|| job.schema.clone()),

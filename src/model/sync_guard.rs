@@ -120,11 +120,15 @@ impl<'a> Entries<'a> {
         let shown = if same_rows { record.basis.table.clone() } else { table.as_ref().map(TableName::to_string) };
         let basis = Basis::of(self.job, entry, shown);
         let stream = stream_label(self.job, entry, &table.unwrap_or(TableName::new(None, "")));
-        let moves = !basis.has_destination_of(&record.basis)
+        let moves = !basis.may_have_destination_of(&record.basis)
             || !TableName::parse(&stream).may_be(&TableName::parse(&record.stream));
-        let (step, is_respelled) = (self.step.to_owned(), basis.into != record.basis.into);
+        let (step, is_respelled) = (self.step.to_owned(), place_name(&basis) != place_name(&record.basis));
         Some(Successor { step, stream, changed: changed(&record.basis, &basis), basis, is_respelled, moves })
     }
+}
+
+fn place_name(basis: &Basis) -> (&Option<String>, &Option<String>, bool) {
+    (&basis.into, &basis.schema, basis.preserve_schemas)
 }
 
 fn changed(old: &Basis, new: &Basis) -> Vec<String> {

@@ -7,6 +7,7 @@ use super::Time;
 use super::replicate::{Replicate, TableOptions};
 use super::stream_options::{CursorValue, ReadMode, WriteMode};
 use super::table_name::TableName;
+use super::types::LogicalType;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct SyncRecord {
@@ -44,6 +45,19 @@ pub struct Progress {
     pub floor: Option<String>,
     pub run: Uuid,
     pub at: Time,
+    pub columns: Vec<KnownColumn>,
+}
+
+/// A column of the source, as it was when it was last loaded.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct KnownColumn {
+    pub name: String,
+    pub logical: LogicalType,
+    pub declared: String,
+    pub shape: String,
+    pub nullable: bool,
+    /// The engine's own number for it, or else its place in the table.
+    pub number: usize,
 }
 
 impl Standing {
@@ -107,10 +121,10 @@ impl Basis {
         Self { table: self.table.map(bare), ..self }
     }
 
-    /// Whether the rows go to the same table, as far as the definitions show.
-    pub fn has_destination_of(&self, other: &Self) -> bool {
-        (&self.destination, &self.schema, self.preserve_schemas)
-            == (&other.destination, &other.schema, other.preserve_schemas)
+    /// A schema that is left out may be any.
+    pub fn may_have_destination_of(&self, other: &Self) -> bool {
+        let schemas = self.schema.as_ref().zip(other.schema.as_ref());
+        self.destination == other.destination && schemas.is_none_or(|(one, other)| one == other)
     }
 }
 

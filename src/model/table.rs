@@ -115,6 +115,8 @@ pub struct Column {
     pub generated: Option<Generated>,
     /// The engine's own further clauses, such as `ON UPDATE`.
     pub clauses: Vec<String>,
+    /// Where the engine gives each column of a table a number that it keeps through renames.
+    pub number: Option<usize>,
 }
 
 impl Column {
@@ -129,6 +131,7 @@ impl Column {
             auto_id: None,
             generated: None,
             clauses: Vec::new(),
+            number: None,
         }
     }
 

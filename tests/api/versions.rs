@@ -131,10 +131,10 @@ async fn state_follows_its_stream_through_edits(service: Service) {
     edit(json!(["u", "t"]), json!({})).await.is(200);
 
     rig.destination.run("ALTER TABLE t RENAME TO renamed").await;
-    rig.source.run("INSERT INTO t VALUES (3, 900000)").await;
+    rig.source.run("INSERT INTO t VALUES (3, 900000); ALTER TABLE t ADD n integer; UPDATE t SET n = id").await;
     edit(json!(["u", {"name": "t", "into": "renamed"}]), json!({"sync_state": "keep"})).await.is(200);
     assert_eq!((rig.sync("p").await, rig.sync("p").await), (1, 0));
-    assert_eq!(rig.destination.text("SELECT id FROM renamed ORDER BY id").await, "1; 2; 3");
+    assert_eq!(rig.destination.text("SELECT n FROM renamed ORDER BY id").await, "1; 2; 3");
     assert_eq!(pluck(&rig.sync_state("p").await["streams"], "stream"), ["renamed", "u"]);
 }
 

@@ -14,6 +14,9 @@ on_each_engine!(
     append_keeps_each_version_of_a_row,
     a_kill_after_the_commit_leaves_no_gap_and_no_duplicate,
     what_cannot_be_followed_is_refused,
+    the_highest_cursor_of_a_key_wins_across_runs,
+    rows_may_trade_unique_values,
+    append_doubles_no_row_that_came_another_way,
 );
 mod on_servers {
     use super::*;
@@ -376,4 +379,52 @@ async fn a_small_change_is_merged_into_a_large_table(rig: Rig) {
     rig.source.run("UPDATE t SET c = 50001 WHERE id = 1; INSERT INTO t VALUES (1, 'w2', 'a', 'new', 50001)").await;
     assert_eq!(rig.sync(&pipeline).await, 2);
     rig.assert_same("SELECT * FROM t ORDER BY id, word").await;
+}
+
+async fn the_highest_cursor_of_a_key_wins_across_runs(rig: Rig) {
+    rig.source.run("CREATE TABLE t (id integer, c integer); INSERT INTO t VALUES (1, 10), (1, NULL)").await;
+    let pipeline = rig.incremental("merge", json!({"key": ["id"]})).await;
+    for (change, highest) in
+        [("SELECT 1", "10"), ("INSERT INTO t VALUES (1, 9)", "10"), ("INSERT INTO t VALUES (1, 11)", "11")]
+    {
+        rig.source.run(change).await;
+        rig.sync(&pipeline).await;
+        assert_eq!(rig.destination.text("SELECT c FROM t").await, highest);
+    }
+}
+
+async fn rows_may_trade_unique_values(rig: Rig) {
+    rig.source.run("CREATE TABLE t (id integer PRIMARY KEY, c integer, place integer NOT NULL UNIQUE); INSERT INTO t VALUES (1, 1, 1), (2, 1, 2), (3, 1, 3)").await;
+    rig.source.run("CREATE TABLE child (id integer PRIMARY KEY, c integer, FOREIGN KEY (id) REFERENCES t (id)); INSERT INTO child VALUES (1, 1)").await;
+    let pipeline = rig.pipeline(json!({"write_mode": "merge", "mode": "incremental", "cursor": "c"})).await;
+    rig.sync(&pipeline).await;
+    rig.source.run("UPDATE t SET place = -place; UPDATE t SET c = 2, place = 1 + (-place) % 3").await;
+    assert_eq!(rig.sync(&pipeline).await, 3);
+    rig.assert_same("SELECT * FROM t UNION ALL SELECT id, c, 0 FROM child ORDER BY 1, 2").await;
+}
+
+/// A repair, a full load and another kind of cursor each bring rows that the ledger does not know.
+async fn append_doubles_no_row_that_came_another_way(rig: Rig) {
+    rig.source.run("CREATE TABLE t (id integer PRIMARY KEY, c timestamp NULL, day date)").await;
+    let insert = |id: u32| format!("INSERT INTO t VALUES ({id}, '2026-01-01 10:00:00', '2026-01-01')");
+    rig.source.run(&insert(1)).await;
+    let pipeline = rig.incremental("append", json!({})).await;
+    let change = async |options: Value| {
+        let definition = json!({"steps": [rig::step(options)], "sync_state": "keep"});
+        rig.api().put(&format!("/v1/pipelines/{pipeline}/definition"), definition).await.is(200);
+    };
+    rig.sync(&pipeline).await;
+    rig.source.run(&insert(2)).await;
+    rig.copy(json!({"type": "verify", "repair": true})).await;
+    rig.source.run(&insert(3)).await;
+    assert_eq!((rig.sync(&pipeline).await, rig.sync(&pipeline).await), (1, 0));
+
+    change(json!({"write_mode": "truncate"})).await;
+    rig.sync(&pipeline).await;
+    for (id, cursor) in [(4, "c"), (5, "day")] {
+        rig.source.run(&insert(id)).await;
+        change(json!({"write_mode": "append", "mode": "incremental", "cursor": cursor})).await;
+        assert_eq!((rig.sync(&pipeline).await, rig.sync(&pipeline).await), (1, 0), "{cursor}");
+    }
+    rig.assert_same(IDS).await;
 }

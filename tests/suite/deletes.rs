@@ -8,6 +8,9 @@ on_each_engine!(
     tied_tables_lose_their_rows_together,
     a_freed_unique_value_can_be_taken_at_once,
     a_flag_can_be_the_mark,
+    a_row_that_is_put_back_arrives_with_its_old_cursor,
+    children_that_the_source_has_unlinked_are_unlinked,
+    a_delete_is_not_taken_for_a_duplicate,
     removal_is_refused_where_it_would_do_harm,
 );
 between!(loose: Mariadb => Mariadb; a_respelled_key_is_not_lost);
@@ -99,4 +102,59 @@ async fn a_respelled_key_is_not_lost(rig: Rig) {
         rig.sync(&append).await;
     }
     assert_eq!(rig.destination.text("SELECT * FROM t UNION ALL SELECT * FROM a").await, "K|2; K|2");
+}
+
+async fn a_row_that_is_put_back_arrives_with_its_old_cursor(rig: Rig) {
+    rig.source.run("CREATE TABLE t (id integer PRIMARY KEY, c integer, word varchar(9) UNIQUE)").await;
+    rig.source.run("INSERT INTO t VALUES (0, 0, 'early'), (1, 10, 'a'), (2, 900000, 'b')").await;
+    let mut pipelines = Vec::new();
+    for (into, mode, deletes) in [("m", "merge", "remove"), ("a", "append", "remove"), ("k", "merge", "mark")] {
+        pipelines.push(rig.incremental(mode, json!({"into": into, "detect_deletes": deletes, "start": 5})).await);
+    }
+    for change in [
+        "SELECT 1",
+        "DELETE FROM t WHERE id > 0",
+        "INSERT INTO t VALUES (3, 900001, 'a')",
+        "INSERT INTO t VALUES (1, 10, 'back')",
+        "SELECT 1",
+    ] {
+        rig.source.run(change).await;
+        for pipeline in &pipelines {
+            rig.sync(pipeline).await;
+        }
+    }
+    for rows in ["m", "a", "k WHERE _deleted_at IS NULL"] {
+        assert_eq!(
+            rig.destination.text(&format!("SELECT id, word FROM {rows} ORDER BY id")).await,
+            "1|back; 3|a",
+            "{rows}"
+        );
+    }
+}
+
+async fn children_that_the_source_has_unlinked_are_unlinked(rig: Rig) {
+    rig.source.run("CREATE TABLE t (id integer PRIMARY KEY, c integer, boss integer, FOREIGN KEY (boss) REFERENCES t (id) ON DELETE SET NULL)").await;
+    rig.source.run("INSERT INTO t VALUES (1, 1, NULL), (2, 2, 1), (3, 900000, 2)").await;
+    let pipeline = rig.incremental("merge", json!({"detect_deletes": "remove"})).await;
+    rig.sync(&pipeline).await;
+    rig.source.run("DELETE FROM t WHERE id = 1").await;
+    rig.sync(&pipeline).await;
+    rig.assert_same("SELECT * FROM t ORDER BY id").await;
+}
+
+async fn a_delete_is_not_taken_for_a_duplicate(rig: Rig) {
+    let tables = |check: &str| {
+        format!(
+            "CREATE TABLE parent (id integer PRIMARY KEY, word varchar(9) UNIQUE {check}); INSERT INTO parent VALUES (1, 'x');
+             CREATE TABLE child (id integer PRIMARY KEY, FOREIGN KEY (id) REFERENCES parent (id)); INSERT INTO child VALUES (1)"
+        )
+    };
+    rig.source.run(&tables("")).await;
+    rig.destination.run(&tables(", CHECK (id < 9)")).await;
+    rig.source.run("DELETE FROM child; DELETE FROM parent; INSERT INTO parent VALUES (2, 'x'), (9, 'y')").await;
+    let run = rig.copy(json!({"write_mode": "merge", "detect_deletes": "remove", "on_row_error": "reject"})).await;
+    assert_eq!(
+        (&run["rows_rejected"], rig.destination.text("SELECT * FROM parent").await.as_str()),
+        (&json!(1), "2|x")
+    );
 }

@@ -10,11 +10,17 @@ on_each_engine!(
     a_table_without_a_key_follows_only_a_uniform_column,
     fail_and_ignore_leave_the_destination_alone,
     a_full_copy_follows_too,
+    earlier_versions_keep_their_values,
+    columns_that_trade_names_are_filled_again,
 );
 mod on_servers {
     use super::*;
 
-    on_each_server!(a_column_is_never_narrowed, a_change_that_no_type_holds_stops_the_stream);
+    on_each_server!(
+        a_column_is_never_narrowed,
+        a_converted_key_stops_the_stream,
+        a_change_that_no_type_holds_stops_the_stream
+    );
 }
 between!(own_types: Postgres => Postgres; enums_get_their_new_labels);
 between!(attributes: Mariadb => Mariadb; a_widened_column_keeps_its_attributes);
@@ -189,4 +195,37 @@ async fn a_widened_column_keeps_its_attributes(rig: Rig) {
         &rig.destination.text("SHOW CREATE TABLE t").await,
         &["NOT NULL DEFAULT 'x' COMMENT 'ours, NOT NULL'"],
     );
+}
+
+async fn earlier_versions_keep_their_values(rig: Rig) {
+    rig.source.run("CREATE TABLE t (id integer PRIMARY KEY, c integer, d decimal(6,1)); INSERT INTO t VALUES (1, 1, 1.5), (2, NULL, 1.5)").await;
+    let pipeline = rig.incremental("append", json!({})).await;
+    rig.sync(&pipeline).await;
+    rig.source.run("UPDATE t SET c = 900000, d = 2.5 WHERE id = 1").await;
+    rig.sync(&pipeline).await;
+    rig.source.retype("t", "d", "decimal(9,1)").await;
+    rig.source.run("ALTER TABLE t ADD COLUMN n integer; UPDATE t SET n = id").await;
+    assert_eq!(rig.sync(&pipeline).await, 0);
+    assert_eq!(rig.destination.text("SELECT id, d, n FROM t ORDER BY id, d").await, "1|1.5|NULL; 1|2.5|1; 2|1.5|2");
+}
+
+async fn columns_that_trade_names_are_filled_again(rig: Rig) {
+    let [pipeline, _] = synced(&rig, "a integer, b integer", "7, 8", json!({})).await;
+    rig.source.run("ALTER TABLE t RENAME COLUMN a TO x; ALTER TABLE t RENAME COLUMN b TO a; ALTER TABLE t RENAME COLUMN x TO b").await;
+    rig.sync(&pipeline).await;
+    rig.assert_same("SELECT id, a, b FROM t ORDER BY id").await;
+    rig.source.run("ALTER TABLE t RENAME COLUMN a TO old_a; ALTER TABLE t ADD COLUMN a integer DEFAULT 9").await;
+    rig.sync(&pipeline).await;
+    rig.assert_same("SELECT id, a, b, old_a FROM t ORDER BY id").await;
+}
+
+async fn a_converted_key_stops_the_stream(rig: Rig) {
+    rig.source
+        .run("CREATE TABLE t (id varchar(9) PRIMARY KEY, c integer); INSERT INTO t VALUES ('007', 1), ('9', 900000)")
+        .await;
+    let pipeline = rig.incremental("merge", json!({"detect_deletes": "remove"})).await;
+    rig.sync(&pipeline).await;
+    rig.source.retype("t", "id", "integer").await;
+    assert_mentions(&failed(&rig.api().run(&pipeline).await), &["\"id\"", "type has changed", "drop the"]);
+    assert_eq!(rig.destination.text("SELECT id FROM t ORDER BY id").await, "007; 9");
 }

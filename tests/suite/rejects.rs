@@ -111,6 +111,8 @@ async fn a_bad_row_is_set_aside_once_and_comes_when_it_is_mended(rig: Rig) {
     for expected in [vec!["2", "3"], vec![]] {
         assert_eq!(rejected(&rig, &succeeded(rig.api().run(&pipeline).await), "id").await, expected);
     }
+    rig.source.run("UPDATE t SET n = -2 WHERE id = 3").await;
+    assert_eq!(rig.sync(&pipeline).await, 0);
     rig.source.run("UPDATE t SET n = 1").await;
     assert_eq!(rig.sync(&pipeline).await, 2);
     rig.assert_same("SELECT * FROM t ORDER BY id").await;

@@ -10,7 +10,7 @@ use crate::connectors::retry::Contention;
 use crate::connectors::sql::{KEYS_COLLIDE, ORDER_COLUMN, TYPE_CHANGED, join, orphaned};
 use crate::engine::destination::{Action, MergeKey, Staged, TablePlan};
 use crate::engine::{Error, Result};
-use crate::model::table::{Column, Dependent, ForeignKey};
+use crate::model::table::{Column, Dependent, ForeignKey, Table};
 use crate::model::table_name::TableName;
 
 pub async fn publish(load: &MysqlLoad, staged: &[Staged]) -> Result<Vec<u64>> {
@@ -55,7 +55,9 @@ async fn prepare(load: &MysqlLoad, session: &mut Session, table: &LoadTable) -> 
         load.awaiting_commit.lock().push(plan.table.name.clone());
         create::add_indexes(session, &table.target(), &plan.table, &mut warnings).await?;
         table.warnings.lock().extend(warnings);
-    } else if let Some(key) = plan.key.as_ref().filter(|key| !is_indexed(plan, key)) {
+    } else if let Some(key) =
+        plan.key.as_ref().filter(|key| !is_indexed(plan, key) || !plan.contested_keys().is_empty())
+    {
         let keys = join(&key.columns, ", ", |name| create::prefixed(&plan.table, name, key.columns.len()));
         session.run(&format!("ALTER TABLE {} ADD KEY ({keys})", raw(table))).await?;
     }
@@ -172,7 +174,7 @@ async fn change(
     for (table, staged) in load.tables.iter().zip(staged) {
         let mut rows_written = 0;
         if changes_rows(table, staged) {
-            rows_written = write(session, table).await.map_err(|error| error.context(table.plan.stream()))?;
+            rows_written = write(load, session, table).await.map_err(|error| error.context(table.plan.stream()))?;
         }
         load.state.record(session, &table.plan.stream(), staged, rows_written, None).await?;
         written.push(rows_written);
@@ -217,16 +219,33 @@ async fn check_children(load: &MysqlLoad, session: &mut Session, plan: &TablePla
     Ok(())
 }
 
-pub async fn empty(session: &mut Session, table: &LoadTable) -> Result<()> {
-    if table.plan.action == Action::Truncate {
-        session.run(&format!("DELETE FROM {}", table.target())).await?;
+/// Takes out of the way what the staged rows replace, or leave behind.
+pub async fn make_room(load: &MysqlLoad, session: &mut Session, table: &LoadTable) -> Result<()> {
+    let (plan, target, raw) = (&table.plan, table.target(), raw(table));
+    let pinned = |child: &Table| join(clocks(child), "", |name| format!(", {0} = {0}", SQL.name(name)));
+    let mut statements = SQL.unlink_children((plan, &raw), load.tables.iter().map(|other| &other.plan), pinned);
+    statements.extend((plan.action == Action::Truncate).then(|| format!("DELETE FROM {target}")));
+    if let Some((yielding, key)) = SQL.yielding_keys(plan, &target, &raw).zip(plan.key.as_ref()) {
+        statements.push(format!(
+            "DELETE {target} FROM ({yielding}) y STRAIGHT_JOIN {target} ON {}",
+            SQL.equal(&target, "y", &key.columns)
+        ));
+    }
+    for statement in statements {
+        session.run(&statement).await?;
     }
     Ok(())
 }
 
-async fn write(session: &mut Session, table: &LoadTable) -> Result<u64> {
+/// The columns that any update sets to the time, unless it sets them itself.
+fn clocks(table: &Table) -> impl Iterator<Item = &String> {
+    let is_clock = |column: &&Column| column.clauses.iter().any(|clause| clause.starts_with("ON UPDATE"));
+    table.columns.iter().filter(is_clock).map(|column| &column.name)
+}
+
+async fn write(load: &MysqlLoad, session: &mut Session, table: &LoadTable) -> Result<u64> {
     let plan = &table.plan;
-    empty(session, table).await?;
+    make_room(load, session, table).await?;
     let written = write_rows(session, table, "TRUE").await?;
     // The statements above hold the table's definition still until the commit.
     if !plan.creates() {
@@ -239,6 +258,15 @@ async fn write(session: &mut Session, table: &LoadTable) -> Result<u64> {
         }
     }
     Ok(written)
+}
+
+/// Joins the target to its staging `s`, with the side that has an index second. Statements that change rows get no
+/// hash join, and with the statistics of a table that was just filled the server may scan one side for each row.
+fn joined(table: &LoadTable, key: &MergeKey, target: &str) -> String {
+    match is_indexed(&table.plan, key) {
+        true => format!("{} s STRAIGHT_JOIN {target}", raw(table)),
+        false => format!("{target} STRAIGHT_JOIN {} s", raw(table)),
+    }
 }
 
 fn as_spelled(column: String) -> String {
@@ -257,7 +285,10 @@ pub async fn write_rows(session: &mut Session, table: &LoadTable, condition: &st
     };
     if plan.action == Action::Delete {
         let matched = SQL.equal_exactly(&target, "s", plan, as_spelled);
-        return Ok(session.run(&format!("DELETE {target} FROM {target} JOIN {raw} s ON {matched}")).await?.affected);
+        return Ok(session
+            .run(&format!("DELETE {target} FROM {} ON {matched}", joined(table, key, &target)))
+            .await?
+            .affected);
     }
     if let Some(misspelled) = SQL.misspelled_keys(&target, &raw, key, as_spelled)
         && session.finds(&misspelled).await?
@@ -266,18 +297,16 @@ pub async fn write_rows(session: &mut Session, table: &LoadTable, condition: &st
     }
     // Setting a key to itself gives the statement something to set where all columns are keys. It also keeps a fill
     // or a mark from moving an `ON UPDATE` clock.
-    let is_clock =
-        |column: &&Column| plan.auxiliary && column.clauses.iter().any(|clause| clause.starts_with("ON UPDATE"));
-    let clocks = plan.table.columns.iter().filter(is_clock).map(|column| &column.name);
-    let assigned: BTreeSet<_> = plan.column_names().chain(clocks).collect();
+    let assigned: BTreeSet<_> = plan.column_names().chain(clocks(&plan.table).filter(|_| plan.auxiliary)).collect();
     let assignments = join(assigned, ", ", |name| {
         let side = if plan.updated_columns().any(|updated| updated == name) { "s" } else { "d" };
         format!("d.{0} = {side}.{0}", SQL.name(name))
     });
     let not_older = key.newer_by.as_ref().map(|name| format!("AND (d.{0} IS NULL OR s.{0} >= d.{0})", SQL.name(name)));
-    let matched = SQL.equal("d", "s", &key.columns);
+    let matched = SQL.equal("d", "s", &key.columns) + &SQL.same_version(key);
     let update = format!(
-        "UPDATE {target} d JOIN {raw} s ON {matched} SET {assignments} WHERE {condition} {}",
+        "UPDATE {} ON {matched} SET {assignments} WHERE {condition} {}",
+        joined(table, key, &format!("{target} d")),
         not_older.unwrap_or_default()
     );
     let updated = session.run(&update).await?.affected;
@@ -293,6 +322,6 @@ async fn insert_unmatched(session: &mut Session, table: &LoadTable, key: &MergeK
     }
     // Only the staging has an index, and only an inner join can be turned round to use it.
     let matched = SQL.equal("d", &raw, &key.columns);
-    session.run(&format!("DELETE {raw} FROM {target} d JOIN {raw} ON {matched} WHERE {condition}")).await?;
+    session.run(&format!("DELETE {raw} FROM {target} d STRAIGHT_JOIN {raw} ON {matched} WHERE {condition}")).await?;
     Ok(session.run(&format!("{} WHERE {condition}", insert(table))).await?.affected)
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::SQL;
-use super::apply::{begin, empty, place_of, raw, write_rows};
+use super::apply::{begin, make_room, place_of, raw, write_rows};
 use super::load::{LoadTable, MysqlLoad};
 use super::session::Session;
 use crate::connectors::sift::{BadRows, Bisection, ignore_bad_rows};
@@ -21,7 +21,7 @@ pub async fn sift(load: &MysqlLoad, bins: &[Option<Arc<RejectBin>>]) -> Result<V
     begin(&mut conn).await?;
     let mut found = Vec::new();
     for (index, table) in load.tables.iter().enumerate().filter(|(_, table)| table.raw.is_some()) {
-        empty(&mut conn, table).await?;
+        make_room(load, &mut conn, table).await?;
         match &bins[index] {
             Some(bin) => found.push((index, bin, bisect(&mut conn, table, bin).await?)),
             None => ignore_bad_rows(write_rows(&mut conn, table, "TRUE").await)?,

@@ -9,9 +9,9 @@ use tokio::sync::Mutex;
 use super::server::Facts;
 use super::session::{Conn, Lender, Session};
 use super::{SQL, literal};
-use crate::connectors::sql::{LEDGER_TABLE, STATE_TABLE, join};
+use crate::connectors::sql::{LEDGER_TABLE, STATE_TABLE, join, published_states};
 use crate::connectors::staging::{Mark, PREFIX, StagingNames};
-use crate::engine::checkpoint::{States, StreamState};
+use crate::engine::checkpoint::{States, states_of};
 use crate::engine::destination::{Claim, Staged};
 use crate::engine::{Error, ErrorKind, Result};
 use crate::model::table_name::TableName;
@@ -91,17 +91,16 @@ impl State {
     }
 
     pub async fn read(&self) -> Result<States> {
-        let (mut conn, mut states) = (self.lender.get().await?, States::new());
-        let (table, ours) = (self.table(), self.ours());
-        let sql =
-            format!("SELECT stream, run, rows_written, checkpoint, mark FROM {table} WHERE {ours} AND run IS NOT NULL");
-        for [stream, run, written, note, mark] in conn.rows(&sql).await? {
-            if mark.is_empty() || has_comment(&mut conn, &TableName::parse(&stream), &mark).await? {
-                states.insert(stream, StreamState { run, rows_written: written.parse().unwrap_or(0), note });
+        let (mut conn, mut rows) = (self.lender.get().await?, Vec::new());
+        let (table, wanted) = (self.table(), published_states(&literal(&self.claim.owner)));
+        let sql = format!("SELECT mark, owner, stream, run, rows_written, checkpoint FROM {table} WHERE {wanted}");
+        for [mark, row @ ..] in conn.rows::<6>(&sql).await? {
+            if mark.is_empty() || has_comment(&mut conn, &TableName::parse(&row[1]), &mark).await? {
+                rows.push(row);
             }
         }
         conn.release();
-        Ok(states)
+        Ok(states_of(&self.claim.owner, rows))
     }
 
     pub async fn ledger_part(&self, stream: &str, part: u32) -> Result<Vec<u8>> {

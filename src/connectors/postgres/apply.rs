@@ -146,7 +146,8 @@ pub async fn apply(conn: &Conn, drafts: &[Draft<'_>]) -> Result<Vec<u64>> {
     let mut part_counts = Vec::new();
     for draft in drafts {
         let own = changes(draft, &draft.sql(), deletion_of(draft, drafts), parts.len());
-        part_counts.push(own.len());
+        // A merge's third part from the end only makes way for the others.
+        part_counts.push((own.len().saturating_sub(2), own.len().min(2)));
         parts.extend(own);
     }
     counts.extend(together(conn, &parts).await?);
@@ -155,7 +156,7 @@ pub async fn apply(conn: &Conn, drafts: &[Draft<'_>]) -> Result<Vec<u64>> {
     if emptied.iter().any(|_| counts.next() != counts.next()) {
         return Err(Error::refused(OLD_ROWS_STAY));
     }
-    Ok(part_counts.into_iter().map(|parts| counts.by_ref().take(parts).sum()).collect())
+    Ok(part_counts.into_iter().map(|(uncounted, parts)| counts.by_ref().skip(uncounted).take(parts).sum()).collect())
 }
 
 fn deletion_of<'a>(draft: &Draft<'_>, drafts: &'a [Draft<'a>]) -> Option<&'a Draft<'a>> {
@@ -245,17 +246,24 @@ pub fn changes(draft: &Draft<'_>, stage: &str, deletion: Option<&Draft<'_>>, pla
             SQL.equal_exactly("d", "g", gone.plan(), as_spelled)
         )
     });
-    let matched = matching(draft, key) + &stays.unwrap_or_default();
+    let mut matched = matching(draft, key) + &stays.unwrap_or_default() + &SQL.same_version(key);
+    let mut parts = Vec::new();
+    if let Some(yielding) = SQL.yielding_keys(plan, &table, stage).filter(|_| !has_acting_child(plan)) {
+        let (keys, own) = (SQL.names(&key.columns), join(&key.columns, ", ", |name| format!("d.{}", SQL.name(name))));
+        parts.push(format!("DELETE FROM {table} WHERE ({keys}) IN ({yielding}) RETURNING {keys}"));
+        matched += &format!(" AND ({own}) NOT IN (SELECT * FROM _acequia_{place})");
+    }
+    let place = place + parts.len();
     let others = plan.updated_columns().filter(|name| !is_fixed(plan, name));
     let assignments = join(others, ", ", |name| format!("{0} = s.{0}", SQL.name(name)));
     let not_older = key.newer_by.as_ref().map(|name| format!(" AND (d.{0} IS NULL OR s.{0} >= d.{0})", SQL.name(name)));
-    let mut parts = vec![match assignments.is_empty() {
+    parts.push(match assignments.is_empty() {
         true => format!("SELECT FROM {table} d JOIN {stage} s ON {matched}"),
         false => format!(
             "UPDATE {table} d SET {assignments} FROM {stage} s WHERE {matched}{} RETURNING 1",
             not_older.unwrap_or_default()
         ),
-    }];
+    });
     if plan.action == Action::Merge {
         // Where every row has had its one match, none needs looking for again.
         let some_are_new = match plan.table.is_unique(&key.columns) && !plan.table.is_inherited() {

@@ -98,6 +98,7 @@ struct RawTable {
 struct RawColumn {
     name: String,
     r#type: TypeRef,
+    number: Option<usize>,
     not_null: bool,
     collation: Option<String>,
     expression: Option<String>,
@@ -174,8 +175,12 @@ impl Server {
 
     fn add_column(&self, table: &mut Table, raw: RawColumn) {
         let (logical, native) = self.types.resolve(&raw.r#type, &mut table.user_types);
-        let mut column =
-            Column { nullable: !raw.not_null, collation: raw.collation, ..Column::new(&raw.name, logical, native) };
+        let mut column = Column {
+            nullable: !raw.not_null,
+            collation: raw.collation,
+            number: raw.number,
+            ..Column::new(&raw.name, logical, native)
+        };
         let numbers_rows = !raw.identity.is_empty()
             || raw
                 .expression

@@ -18,6 +18,7 @@ SELECT json_build_object(
      SELECT json_build_object(
        'name', a.attname,
        'type', :column_type,
+       'number', CASE WHEN c.relkind IN ('r', 'p') THEN a.attnum END,
        'not_null', a.attnotnull,
        'collation', (SELECT format('%s.%I', o.collnamespace::regnamespace, o.collname) FROM pg_collation o, pg_type t
                      WHERE a.attcollation NOT IN (0, 100) AND o.oid = a.attcollation

@@ -230,6 +230,8 @@ impl Group<'_> {
             plan.auxiliary && plan.action == Action::Update
         };
         let (first, rest): (Vec<_>, Vec<_>) = (0..self.drafts.len()).filter(changes_rows).partition(goes_first);
+        let applied = self.drafts.iter().zip(&mut *published).filter(|(draft, _)| !draft.plan().creates());
+        applied.for_each(|(_, published)| published.rows_written = 0);
         for index in first {
             self.apply_together(conn, vec![index], published).await?;
         }

@@ -26,10 +26,15 @@ pub async fn sift(load: &PgLoad, bins: &[Option<Arc<RejectBin>>]) -> Result<Vec<
 
     conn.batch_execute("BEGIN; SET CONSTRAINTS ALL IMMEDIATE").await?;
     let emptied = drafts.iter().map(Draft::plan).filter(|plan| plan.action == Action::Truncate);
-    let emptying: Vec<_> = emptied.map(|plan| format!("DELETE FROM {} RETURNING 1", rows_of(plan))).collect();
+    let mut emptying: Vec<_> = emptied.map(|plan| format!("DELETE FROM {} RETURNING 1", rows_of(plan))).collect();
+    let is_deletion = |draft: &Draft<'_>| draft.plan().action == Action::Delete;
+    emptying.extend(
+        drafts.iter().filter(|draft| is_deletion(draft)).flat_map(|draft| changes(draft, &draft.sql(), None, 0)),
+    );
     let mut found = Vec::new();
+    // With old rows still there, good rows could be taken for duplicates.
     if emptying.is_empty() || attempt(&conn, &emptying).await.is_ok() {
-        for index in order {
+        for index in order.into_iter().filter(|&index| !is_deletion(&drafts[index])) {
             let draft = &drafts[index];
             match &bins[index] {
                 Some(bin) => found.push((index, bin, bisect(&conn, draft, bin).await?)),
@@ -84,7 +89,8 @@ async fn bisect(conn: &Conn, draft: &Draft<'_>, bin: &RejectBin) -> Result<BadRo
     let last_row =
         conn.rows(&format!("SELECT max({ORDER_COLUMN}) FROM {stage}")).await?.first().map_or(0, |row| number(row, 0));
     let refers_to_itself = table.foreign_keys.iter().any(|key| key.parent == table.name);
-    let mut bisection = Bisection::new(last_row, bin.room()).retrying(refers_to_itself);
+    let mut bisection =
+        Bisection::new(last_row, bin.room()).retrying(refers_to_itself || !draft.plan().contested_keys().is_empty());
     while let Some(span) = bisection.next() {
         let rows = format!("(SELECT * FROM {stage} WHERE {})", span.condition());
         attempt(conn, &changes(draft, &rows, None, 0)).await.or_else(|error| bisection.failed(span, error))?;

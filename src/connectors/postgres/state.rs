@@ -1,12 +1,10 @@
 //! Fences, checkpoints and ledgers.
 
-use tokio_postgres::SimpleQueryRow;
-
-use super::session::{Conn, Lender, number, text};
+use super::session::{Conn, Lender, text};
 use super::{SQL, literal};
-use crate::connectors::sql::{LEDGER_TABLE, STATE_TABLE, join};
+use crate::connectors::sql::{LEDGER_TABLE, STATE_TABLE, join, published_states};
 use crate::engine::Result;
-use crate::engine::checkpoint::{States, StreamState};
+use crate::engine::checkpoint::{States, states_of};
 use crate::engine::destination::Claim;
 use crate::engine::hash_list::HashList;
 use crate::model::table_name::TableName;
@@ -57,15 +55,12 @@ impl StateTable {
 
     /// Reads the states after running the statements in `first`.
     async fn read_after(&self, lender: &Lender, first: &str) -> Result<States> {
-        let (table, owner) = (self.name(), literal(&self.claim.owner));
-        let sql = format!(
-            "{first}; SELECT stream, run, rows_written, checkpoint FROM {table} WHERE owner = {owner} AND run IS NOT NULL"
-        );
-        let state = |row: &SimpleQueryRow| {
-            let (run, note) = (text(row, 1).to_owned(), text(row, 3).to_owned());
-            (text(row, 0).to_owned(), StreamState { run, rows_written: number(row, 2), note })
-        };
-        Ok(lender.rows(&sql).await?.iter().map(state).collect())
+        let (table, wanted) = (self.name(), published_states(&literal(&self.claim.owner)));
+        let rows = lender
+            .rows(&format!("{first}; SELECT owner, stream, run, rows_written, checkpoint FROM {table} WHERE {wanted}"))
+            .await?;
+        let fields = rows.iter().map(|row| std::array::from_fn(|column| text(row, column).to_owned()));
+        Ok(states_of(&self.claim.owner, fields.collect()))
     }
 
     pub async fn read(&self, lender: &Lender) -> Result<States> {

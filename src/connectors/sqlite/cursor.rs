@@ -4,7 +4,7 @@ use rusqlite::functions::FunctionFlags;
 use rusqlite::{Connection, OptionalExtension};
 
 use super::{SQL, literal, types};
-use crate::connectors::sql::CursorSyntax;
+use crate::connectors::sql::{CursorSyntax, join};
 use crate::engine::cursor::{Cursor, CursorKind, CursorRange, Position};
 use crate::engine::source::ReadRequest;
 use crate::engine::value::temporal::MICROS_PER_DAY;
@@ -23,32 +23,31 @@ pub fn register(conn: &Connection) -> Result<()> {
 
 pub struct Comparisons;
 
+/// Without statistics, SQLite would rather scan the table than search its index several times.
+fn rare(condition: String) -> String {
+    format!("likelihood({condition}, 0.001)")
+}
+
 impl CursorSyntax for Comparisons {
     /// The first part can use an index. For a time it leaves room for any zone.
     fn compare(&self, column: &str, cursor: &Cursor, operator: &str, position: Position) -> String {
         let exact = format!("{} {operator} {position}", self.order(column, cursor));
-        match (operator, cursor.kind) {
-            ("<=", _) => exact,
-            (_, CursorKind::Integer) => format!("{column} >= {position} AND {exact}"),
-            _ => format!(
-                "{column} >= {} AND {exact}",
-                literal(&CursorKind::Date.text(position - Position::from(MICROS_PER_DAY)))
-            ),
-        }
+        let lowest = match (operator, cursor.kind) {
+            ("<=", _) => return exact,
+            (_, CursorKind::Integer) => position.to_string(),
+            _ => literal(&CursorKind::Date.text(position - Position::from(MICROS_PER_DAY))),
+        };
+        format!("{} AND {exact}", rare(format!("{column} >= {lowest}")))
     }
 
     /// Also the values that are not of the cursor's kind, as far as an index can tell them: numbers sort before all
     /// text, and the years that occur sort between two texts.
     fn missing(&self, column: &str, cursor: &Cursor) -> Option<String> {
+        let outside: &[_] = if cursor.kind == CursorKind::Integer { &[">= ''"] } else { &["< '1900-'", ">= '21-'"] };
         let odd =
-            if cursor.kind == CursorKind::Integer { format!("{column} >= ''") } else { format!("{column} < '1900-'") };
-        let unplaced = format!("{} IS NULL", self.order(column, cursor));
-        let late = if cursor.kind == CursorKind::Integer {
-            String::new()
-        } else {
-            format!(" OR {column} >= '21-' AND {unplaced}")
-        };
-        Some(format!("{column} IS NULL OR {odd} AND {unplaced}{late}"))
+            |range: &&str| format!("{} AND {} IS NULL", rare(format!("{column} {range}")), self.order(column, cursor));
+        let null = cursor.column.nullable.then(|| format!("{column} IS NULL"));
+        Some(join(null.into_iter().chain(outside.iter().map(odd)), " OR ", |condition| condition))
     }
 
     fn order(&self, column: &str, cursor: &Cursor) -> String {

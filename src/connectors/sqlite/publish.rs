@@ -49,7 +49,7 @@ fn has_work(table: &StagedTable, staged: &Staged) -> bool {
 fn write(conn: &Connection, claim: &Claim, tables: &[Arc<StagedTable>], staged: &[Staged]) -> Result<Vec<u64>> {
     let mut written = Vec::new();
     for (table, staged) in tables.iter().zip(staged) {
-        let rows_written = if has_work(table, staged) { apply(conn, table) } else { Ok(0) };
+        let rows_written = if has_work(table, staged) { apply(conn, table, tables) } else { Ok(0) };
         let rows_written = rows_written.map_err(|error| error.context(table.plan.stream()))?;
         if let Some(checkpoint) = &staged.checkpoint {
             state::record(conn, claim, &table.plan.stream(), rows_written, checkpoint)?;
@@ -163,9 +163,9 @@ fn on_conflict(conn: &Connection, plan: &TablePlan) -> Result<&'static str> {
     Ok(if !plan.creates() && conn.prepare_cached(sql)?.exists([&plan.table.name.name])? { "OR ABORT" } else { "" })
 }
 
-fn apply(conn: &Connection, staged: &StagedTable) -> Result<u64> {
+fn apply(conn: &Connection, staged: &StagedTable, group: &[Arc<StagedTable>]) -> Result<u64> {
     let plan = &staged.plan;
-    make_room(conn, plan)?;
+    make_room(conn, staged, group)?;
     let written = write_rows(conn, staged, "1")?;
     if plan.creates() {
         create::indexes(&plan.table)
@@ -175,8 +175,9 @@ fn apply(conn: &Connection, staged: &StagedTable) -> Result<u64> {
     Ok(written)
 }
 
-/// Creates or empties the table, where the plan says so.
-pub fn make_room(conn: &Connection, plan: &TablePlan) -> Result<()> {
+/// Creates the table, or takes out of the way what the staged rows replace or leave behind.
+pub fn make_room(conn: &Connection, staged: &StagedTable, group: &[Arc<StagedTable>]) -> Result<()> {
+    let (plan, stage) = (&staged.plan, &staged.stage);
     let table = format!("main.{}", SQL.table(&plan.table.name));
     let run = |sql: &str| conn.execute(sql, []);
     if plan.replaces() {
@@ -192,6 +193,12 @@ pub fn make_room(conn: &Connection, plan: &TablePlan) -> Result<()> {
             }
         }
         _ => check_unchanged(conn, plan)?,
+    }
+    for statement in SQL.unlink_children((plan, stage), group.iter().map(|other| &other.plan), |_| String::new()) {
+        run(&statement)?;
+    }
+    if let Some((yielding, key)) = SQL.yielding_keys(plan, &table, stage).zip(plan.key.as_ref()) {
+        run(&format!("DELETE FROM {table} WHERE ({}) IN ({yielding})", SQL.names(&key.columns)))?;
     }
     Ok(())
 }
@@ -228,7 +235,8 @@ pub fn write_rows(conn: &Connection, staged: &StagedTable, condition: &str) -> R
                 return Err(Error::refused(KEYS_COLLIDE));
             }
             let matched = SQL.equal("d", "s", &key.columns);
-            let updated = update(conn, staged, key, &table, &format!("{matched} AND {condition}"))?;
+            let updated =
+                update(conn, staged, key, &table, &format!("{matched}{} AND {condition}", SQL.same_version(key)))?;
             let unmatched = format!(
                 "LEFT JOIN {table} d ON {matched} WHERE d.{} IS NULL AND {condition}",
                 SQL.name(&key.columns[0])

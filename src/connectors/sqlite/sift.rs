@@ -37,9 +37,9 @@ pub async fn sift(handle: &Handle, tables: &[Arc<StagedTable>], bins: &[Option<A
 /// Each table comes with the room in its bin, if it has one.
 fn find(conn: &Connection, trials: &[(Arc<StagedTable>, Option<u64>)]) -> Result<Vec<BadRows>> {
     conn.execute_batch("BEGIN IMMEDIATE")?;
-    let mut found = Vec::new();
+    let (group, mut found): (Vec<_>, _) = (trials.iter().map(|(table, _)| table.clone()).collect(), Vec::new());
     for (table, room) in trials {
-        make_room(conn, &table.plan)?;
+        make_room(conn, table, &group)?;
         found.push(match room {
             Some(room) => bisect(conn, table, *room)?,
             None => ignore_bad_rows(write_rows(conn, table, "1")).map(|()| BadRows::default())?,

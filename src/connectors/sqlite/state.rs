@@ -3,8 +3,8 @@
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::catalog::rows;
-use crate::connectors::sql::{LEDGER_TABLE, STATE_TABLE};
-use crate::engine::checkpoint::{States, StreamState};
+use crate::connectors::sql::{LEDGER_TABLE, STATE_TABLE, published_states};
+use crate::engine::checkpoint::{States, states_of};
 use crate::engine::destination::{Checkpoint, Claim};
 use crate::engine::{Error, Result};
 
@@ -12,13 +12,11 @@ pub fn read(conn: &Connection, claim: &Claim) -> Result<States> {
     if !conn.table_exists(Some("main"), STATE_TABLE)? {
         return Ok(States::new());
     }
+    let wanted = published_states("?1");
     let select =
-        format!("SELECT stream, run, rows_written, checkpoint FROM {STATE_TABLE} WHERE owner = ?1 AND run IS NOT NULL");
-    let states = rows(conn, &select, [&claim.owner], |row| {
-        let rows_written = row.get(2).map(i64::unsigned_abs)?;
-        Ok((row.get(0)?, StreamState { run: row.get(1)?, rows_written, note: row.get(3)? }))
-    })?;
-    Ok(states.into_iter().collect())
+        format!("SELECT owner, stream, run, CAST(rows_written AS TEXT), checkpoint FROM {STATE_TABLE} WHERE {wanted}");
+    let found = rows(conn, &select, [&claim.owner], |row| <(_, _, _, _, _)>::try_from(row).map(Into::into))?;
+    Ok(states_of(&claim.owner, found))
 }
 
 pub fn claim(conn: &Connection, claim: &Claim, streams: &[String]) -> Result<States> {

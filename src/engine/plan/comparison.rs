@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::columns::{Pair, find};
 use super::stream::Draft;
+use super::window::Window;
 use super::{Candidate, Planner, Purpose};
-use crate::engine::cursor::CursorKind;
+use crate::engine::cursor::{CursorKind, CursorRange};
 use crate::engine::destination::{Action, LoadColumn, MergeKey, Room, TablePlan};
 use crate::engine::diff::Side;
 use crate::engine::fingerprint::Fingerprint;
@@ -13,7 +14,7 @@ use crate::engine::source::{ReadColumn, ReadRequest};
 use crate::engine::value::Cast;
 use crate::engine::{Error, Result};
 use crate::model::now;
-use crate::model::stream_options::Deletes;
+use crate::model::stream_options::{Deletes, WriteMode};
 use crate::model::table::{Column, Table};
 use crate::model::types::{LogicalType, NativeType};
 
@@ -21,8 +22,23 @@ pub struct Comparison {
     pub(in crate::engine) ours: Side,
     /// Absent where the table is missing.
     pub(in crate::engine) theirs: Option<Side>,
-    /// For a repair: the key of the rows that the stream reads.
-    pub(in crate::engine) repairs: Option<Fingerprint>,
+    pub(in crate::engine) fetch: Fetch,
+    /// The key of the rows that the stream reads.
+    pub(in crate::engine) key: Fingerprint,
+}
+
+/// Which rows the comparison has the load read.
+#[derive(Clone)]
+pub(in crate::engine) enum Fetch {
+    Nothing,
+    /// All that are missing or different, and no others.
+    Differing,
+    /// Beside the window, the rows in this range that the destination lacks or has marked. Their cursors will not
+    /// bring them, as when a deleted row is put back. Our side reports the cursor after the key.
+    Returned {
+        range: CursorRange,
+        also_marked: bool,
+    },
 }
 
 pub struct Removal {
@@ -63,7 +79,7 @@ impl Planner<'_> {
         find(&draft.load.table.columns, name)
     }
 
-    pub(super) fn comparison(&self, draft: &Draft<'_>) -> Comparison {
+    pub(super) fn comparison(&self, draft: &Draft<'_>, window: Option<&Window>) -> Comparison {
         let (keys, others): (Vec<_>, Vec<_>) = draft.pairs.iter().partition(|pair| draft.is_key(pair));
         let reported = keys.len();
         let pairs: Vec<_> =
@@ -77,16 +93,26 @@ impl Planner<'_> {
                 (Fingerprint::new(canons.clone().take(key_width)), Fingerprint::new(canons.skip(key_width)));
             Side { request: Arc::new(request), key, values, reported, mark }
         };
-        let ours = draft.request.looking_at(pairs.iter().map(|pair| self.ours(&pair.read.source)).collect());
+        let fetch = match self.purpose {
+            Purpose::Repair => Fetch::Differing,
+            _ => window.and_then(|window| returned(draft, window)).unwrap_or(Fetch::Nothing),
+        };
+        let cursor = if let Fetch::Returned { range, .. } = &fetch { Some(&range.cursor.column) } else { None };
+        let ours = pairs.iter().map(|pair| &pair.read.source).chain(cursor).map(|column| self.ours(column));
+        let ours = ReadRequest {
+            zero_dates_as_null: draft.request.zero_dates_as_null || cursor.is_some(),
+            ..draft.request.looking_at(ours.collect())
+        };
         let mark = self.mark_column(draft);
         let theirs = pairs.iter().map(|pair| &pair.load.target).chain(mark).map(|column| self.theirs(column));
         let read_keys = draft.pairs.iter().enumerate().filter(|(_, pair)| draft.is_key(pair));
         let read_keys = Fingerprint::new(read_keys.map(|(place, pair)| (place, self.canon(pair, pair.load.carried))));
         Comparison {
-            ours: side(ours, None),
+            ours: Side { reported: reported + cursor.iter().len(), ..side(ours, None) },
             theirs: (!draft.load.creates())
                 .then(|| side(draft.reading_target(theirs.collect()), mark.map(|_| pairs.len()))),
-            repairs: (self.purpose == Purpose::Repair).then_some(read_keys),
+            key: read_keys,
+            fetch,
         }
     }
 
@@ -94,7 +120,14 @@ impl Planner<'_> {
         let is_key = |pair: &&Pair| draft.is_key(pair);
         let keys: Vec<_> = draft.pairs.iter().filter(is_key).map(|pair| self.theirs(&pair.load.target)).collect();
         let names = keys.iter().map(|key| key.source.name.clone()).collect();
-        let key = MergeKey { columns: names, newer_by: None, repeats: false, loose: Vec::new(), respells: false };
+        let key = MergeKey {
+            columns: names,
+            newer_by: None,
+            version: None,
+            repeats: false,
+            loose: Vec::new(),
+            respells: false,
+        };
         let required = |key: ReadColumn| ReadColumn { cast: Cast { nullable: false, ..key.cast }, ..key };
         let mut columns: Vec<_> = keys.into_iter().map(required).collect();
 
@@ -105,7 +138,7 @@ impl Planner<'_> {
             let cast = Cast { from: LogicalType::Any, to, checked: true, nullable: column.nullable };
             ReadColumn { source: column.clone(), cast }
         }));
-        let refusal = self.check_cascades(&draft.load.table, group).err().filter(|_| mark.is_none());
+        let refusal = self.check_cascades(draft.selected, &draft.load.table, group).err().filter(|_| mark.is_none());
         if let Some(refusal) = refusal.clone().filter(|_| self.purpose == Purpose::Copy) {
             return Err(refusal);
         }
@@ -119,6 +152,16 @@ impl Planner<'_> {
         let load = draft.load.auxiliary(action, columns.iter().map(loaded).collect(), key);
         Ok(Removal { load, keys: Arc::new(draft.reading_target(columns)), mark, refusal })
     }
+}
+
+/// Not where rows may be missing for a reason: they were rejected, are beyond a limit, or have no row to update.
+fn returned(draft: &Draft<'_>, window: &Window) -> Option<Fetch> {
+    let settings = &draft.selected.settings;
+    let delivers_all =
+        settings.write_mode != WriteMode::Update && settings.max_rejects.is_none() && window.limit.is_none();
+    let through = window.floor.filter(|_| delivers_all && window.floor > window.since)? - 1;
+    let range = CursorRange { from: window.since, through: Some(through), with_nulls: false, ..window.range() };
+    Some(Fetch::Returned { range, also_marked: settings.write_mode == WriteMode::Merge })
 }
 
 fn mark_values(column: &Column) -> Result<Mark> {

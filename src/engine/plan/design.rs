@@ -10,7 +10,7 @@ use crate::engine::destination::Room;
 use crate::engine::value::{Cast, Cell};
 use crate::model::name::quoted_list;
 use crate::model::replicate::Content;
-use crate::model::stream_options::WriteMode;
+use crate::model::stream_options::{Deletes, WriteMode};
 use crate::model::table::{AutoId, Column, ColumnDefault, Index, PortableDefault, Table, TableKind};
 use crate::model::types::LogicalType;
 
@@ -69,7 +69,11 @@ impl Designer<'_> {
             source.uncopied.iter().chain(&source.attachments).for_each(|feature| self.leave_out(feature.clone()));
         }
         if self.keeps_versions(key) {
-            self.allow_versions(&mut table);
+            let key = table.primary_key.take().map(|key| Index { name: format!("{}_key", into.name), ..key });
+            table.indexes.extend(key);
+            self.allow_repeats(&mut table, "`append` adds each version of a changed row");
+        } else if matches!(self.selected.settings.deletes, Some(Deletes::Mark(_))) {
+            self.allow_repeats(&mut table, "a row that is marked as deleted keeps its values");
         }
         self.name_parts(&mut table, namer, namer.freed_by(replaced));
         Ok(table)
@@ -83,13 +87,11 @@ impl Designer<'_> {
             && settings.incremental.as_ref().is_some_and(|own| !is_key(&own.cursor))
     }
 
-    fn allow_versions(&mut self, table: &mut Table) {
-        let key = table.primary_key.take().map(|key| Index { name: format!("{}_key", table.name.name), ..key });
-        table.indexes.extend(key);
+    fn allow_repeats(&mut self, table: &mut Table, reason: &str) {
         table.constraints.retain(|constraint| !constraint.indexed);
-        if table.indexes.iter().any(|index| index.unique) {
-            let warning = "`append` adds each version of a changed row, so the table's keys are indexed and not unique";
-            self.warnings.push(warning.into());
+        let unique = quoted_list(table.indexes.iter().filter(|index| index.unique).map(|index| &index.name));
+        if !unique.is_empty() {
+            self.warnings.push(format!("{reason}, so the index {unique} is not unique"));
         }
         table.indexes.iter_mut().for_each(|index| (index.unique, index.constraint) = (false, None));
     }

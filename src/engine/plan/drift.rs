@@ -8,12 +8,12 @@ use std::mem::discriminant;
 use super::columns::find;
 use super::design::Designer;
 use super::past::Past;
-use crate::engine::checkpoint::KnownColumn;
 use crate::engine::destination::Alteration;
 use crate::engine::value::{Conversion, classify, holds};
 use crate::engine::{Error, Result};
 use crate::model::name::quoted_list;
 use crate::model::stream_options::OnSchemaChange;
+use crate::model::sync_record::KnownColumn;
 use crate::model::table::{Column, PortableDefault, Table};
 use crate::model::types::{LogicalType, UserTypeDefinition};
 
@@ -26,16 +26,19 @@ pub(super) struct Drift {
 
 pub(super) struct Stale {
     pub name: String,
-    /// Absent for a column that is new.
-    pub was: Option<KnownColumn>,
+    pub change: Change,
 }
 
-impl Stale {
-    /// Whether the type has only gained room, so that the rows have their values unless the change converted them.
-    pub fn is_widening(&self, now: &Column) -> bool {
-        // With the same shape the type is an inferred one, and it is the rows that have changed.
-        self.was.as_ref().is_some_and(|was| was.shape == now.native.shape || holds(now.logical, was.logical))
-    }
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Change {
+    New,
+    /// Its type has only gained room, so the rows have their values unless the change converted them.
+    Widened,
+    Converted,
+    /// Its name belongs to another column now, as after two renames.
+    Replaced,
+    /// It has another place in a table whose columns have no numbers, and so may have been replaced.
+    Shifted,
 }
 
 pub(super) struct Follower<'a> {
@@ -60,6 +63,17 @@ fn only_grew(was: &KnownColumn, now: &Column) -> bool {
         && discriminant(&was.logical) == discriminant(&now.logical)
         && holds(now.logical, was.logical)
         && is_plain(was.logical)
+}
+
+fn retyping(was: &KnownColumn, now: &Column) -> Change {
+    // With the same shape the type is an inferred one, and it is the rows that have changed. Padding changes with its type.
+    let keeps_values =
+        holds(now.logical, was.logical) && !matches!(was.logical, LogicalType::Text { padded: true, .. });
+    if was.shape == now.native.shape || keeps_values { Change::Widened } else { Change::Converted }
+}
+
+fn number(table: &Table, column: &Column) -> usize {
+    column.number.or_else(|| table.columns.iter().position(|own| own.name == column.name)).unwrap_or(0)
 }
 
 impl Follower<'_> {
@@ -90,9 +104,20 @@ impl Follower<'_> {
         alterations.iter().for_each(|alteration| apply(alteration, table));
         self.add_user_types(table, &new);
 
-        let stale = |column: &Column| match known(self.past.columns(), &column.name) {
-            Some(was) if !is_retyped(was, column) || only_grew(was, column) => None,
-            was => Some(Stale { name: column.name.clone(), was: was.cloned() }),
+        let (source, known_columns) = (self.designer.source, self.past.columns());
+        // Columns that only move up have had one before them dropped.
+        let has_moved_down =
+            |now: &Column| known(known_columns, &now.name).is_some_and(|was| was.number < number(source, now));
+        let is_rearranged = chosen.iter().any(has_moved_down);
+        let stale = |now: &Column| {
+            let change = match known(known_columns, &now.name) {
+                None => Change::New,
+                Some(was) if now.number.is_some_and(|own| own != was.number) => Change::Replaced,
+                Some(was) if is_retyped(was, now) && !only_grew(was, now) => retyping(was, now),
+                Some(was) if is_rearranged && was.number != number(source, now) => Change::Shifted,
+                Some(_) => return None,
+            };
+            Some(Stale { name: now.name.clone(), change })
         };
         let stale = chosen.iter().filter(|_| !self.past.columns().is_empty()).filter_map(stale).collect();
         Ok(Drift { alterations, stale })
@@ -193,6 +218,15 @@ impl Follower<'_> {
             {
                 Ok(None)
             }
+            None if was.shape == now.native.shape => Err(Error::in_column(
+                &now.name,
+                format!(
+                    "the source does not enforce its type, and its values now need {} where the destination has {}; \
+                     change it there, or drop the table there to load it whole",
+                    self.designed(now, column_count).native.declared,
+                    target.native.declared
+                ),
+            )),
             None => Err(Error::in_column(
                 &now.name,
                 format!(
@@ -246,10 +280,24 @@ fn apply(alteration: &Alteration, table: &mut Table) {
 }
 
 /// What the next run compares the source with. A change that is ignored stays one, in case it is followed later.
-pub(super) fn to_remember(chosen: &[Column], past: &Past<'_>, policy: OnSchemaChange) -> Vec<KnownColumn> {
+pub(super) fn to_remember(
+    source: &Table,
+    chosen: &[Column],
+    past: &Past<'_>,
+    policy: OnSchemaChange,
+) -> Vec<KnownColumn> {
     let remembered = |column: &Column| match known(past.columns(), &column.name) {
-        Some(was) if policy == OnSchemaChange::Ignore && only_grew(was, column) => was.clone(),
-        _ => column.into(),
+        Some(was) if policy == OnSchemaChange::Ignore && only_grew(was, column) => {
+            KnownColumn { number: number(source, column), ..was.clone() }
+        }
+        _ => KnownColumn {
+            name: column.name.clone(),
+            logical: column.logical,
+            declared: column.native.declared.clone(),
+            shape: column.native.shape.clone(),
+            nullable: column.nullable,
+            number: number(source, column),
+        },
     };
     chosen.iter().map(remembered).collect()
 }

@@ -20,10 +20,12 @@ impl Planner<'_> {
     }
 
     /// Refuses to remove rows where that would change a table that does not follow the source's deletes itself.
-    pub(super) fn check_cascades(&self, existing: &Table, group: &[Candidate]) -> Result<()> {
-        let follows = |member: &Candidate| {
-            member.selected.settings.deletes == Some(Deletes::Remove)
-                || !member.selected.settings.write_mode.keeps_rows()
+    pub(super) fn check_cascades(&self, selected: &Selected, existing: &Table, group: &[Candidate]) -> Result<()> {
+        let is_filtered = |selected: &Selected| selected.options.choice.filter.is_some() || selected.table().is_none();
+        // A row that only leaves a filter still has its children in the source.
+        let follows = |Candidate { selected: child, .. }: &Candidate| {
+            let removes = child.settings.deletes == Some(Deletes::Remove) || !child.settings.write_mode.keeps_rows();
+            removes && (is_filtered(child) || !is_filtered(selected))
         };
         for dependent in &existing.dependents {
             if let Dependent::Child { table, on_delete } = dependent
@@ -32,7 +34,7 @@ impl Planner<'_> {
             {
                 let name = &existing.name;
                 return Err(Error::refused(format!(
-                    "removing rows from \"{name}\" would cascade into \"{table}\"; remove them from both, or mark them"
+                    "removing rows from \"{name}\" would cascade into \"{table}\"; filter and remove them in both, or mark them"
                 )));
             }
         }

@@ -17,6 +17,7 @@ mod window;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+pub(super) use self::comparison::Fetch;
 pub use self::comparison::{Comparison, Removal};
 use self::names::Namer;
 pub use self::past::History;

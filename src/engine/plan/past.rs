@@ -4,10 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use super::Planner;
 use super::select::Selected;
-use crate::engine::checkpoint::{KnownColumn, Note, Receipt, States};
+use crate::engine::checkpoint::{Note, Receipt, States};
 use crate::engine::{Error, Result};
 use crate::model::pattern::Pattern;
-use crate::model::sync_record::{Basis, Standing, StepSync, SyncRecord, stream_label};
+use crate::model::sync_record::{Basis, KnownColumn, Standing, StepSync, SyncRecord, stream_label};
 use crate::model::table_name::TableName;
 
 /// What has happened to a step's streams before this plan.
@@ -25,6 +25,8 @@ pub(super) struct Past<'a> {
     /// Absent where the table has gone, whatever its checkpoint says.
     pub note: Option<Note>,
     record: Option<&'a SyncRecord>,
+    /// The repairs that the table has had.
+    pub repairs: String,
     generation: i64,
     label: String,
 }
@@ -42,7 +44,8 @@ impl<'a> Planner<'a> {
             Some(Err(_)) if is_fresh || selected.settings.incremental.is_none() => None,
             note => note.transpose()?,
         };
-        let past = Past { note, record, generation, label };
+        let repairs = states.get(&into).map(|state| state.repairs.clone()).unwrap_or_default();
+        let past = Past { note, repairs, record, generation, label };
         if exists && selected.settings.incremental.is_some() {
             past.check(selected.table())?;
         }
@@ -80,7 +83,8 @@ impl Past<'_> {
     }
 
     pub fn columns(&self) -> &[KnownColumn] {
-        self.note.as_ref().map_or(&[], |note| &note.columns)
+        let before_move = self.standing().progress().map_or(&[][..], |progress| &progress.columns);
+        self.note.as_ref().map_or(before_move, |note| &note.columns)
     }
 
     /// The start of the note that the stream will publish.
@@ -92,6 +96,12 @@ impl Past<'_> {
             basis: Basis::of(planner.job, &selected.options, selected.table().map(TableName::to_string)),
             standing: Standing::Fresh,
         });
-        Note { receipt: Receipt { record, ..Receipt::default() }, generation: self.generation, columns, cursor: None }
+        Note {
+            receipt: Receipt { record, ..Receipt::default() },
+            generation: self.generation,
+            columns,
+            repairs: self.repairs.clone(),
+            cursor: None,
+        }
     }
 }

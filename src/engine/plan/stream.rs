@@ -9,7 +9,6 @@ use super::names::{self, Namer};
 use super::past::Past;
 use super::select::{Selected, Wanted};
 use super::{Candidate, Planner, Purpose, Stream};
-use crate::engine::cursor::{CursorRange, Position};
 use crate::engine::destination::{Action, Alteration, MergeKey, TablePlan};
 use crate::engine::observer::StreamInfo;
 use crate::engine::source::{Origin, ReadColumn, ReadRequest};
@@ -35,6 +34,12 @@ pub(super) struct Draft<'a> {
 impl Draft<'_> {
     pub fn is_key(&self, pair: &Pair) -> bool {
         self.key.contains(&pair.read.source.name)
+    }
+
+    pub fn takes_each_key_once(&self) -> bool {
+        let key: Vec<_> =
+            self.pairs.iter().filter(|pair| self.is_key(pair)).map(|pair| pair.load.target.name.clone()).collect();
+        self.load.table.is_unique(&key)
     }
 
     /// A request for the destination's own rows.
@@ -115,7 +120,7 @@ impl Planner<'_> {
             comparison: None,
             removal: None,
             max_rejects: settings.max_rejects,
-            note: past.next_note(self, selected, drift::to_remember(&chosen, &past, settings.on_schema_change)),
+            note: past.next_note(self, selected, drift::to_remember(source, &chosen, &past, settings.on_schema_change)),
             clears_ledger: past.note.as_ref().is_some_and(|note| note.cursor.is_some()),
             warnings,
         };
@@ -144,24 +149,22 @@ impl Planner<'_> {
             return Err(Error::refused("`detect_deletes` needs a key, and no primary key is copied; set `key`"));
         }
         let removes = settings.deletes.is_some() && !draft.load.creates() && self.purpose != Purpose::Verify;
-        stream.comparison = (removes || self.purpose == Purpose::Verify).then(|| self.comparison(&draft));
         stream.removal = removes.then(|| self.removal(&draft, group)).transpose()?;
 
         if let Some(incremental) = &settings.incremental {
             let window = self.window(&draft, incremental, (past, drift), &mut stream.warnings)?;
             if window.resumes {
-                // The rows above it come anyway, but not those of their versions that were appended before.
-                let is_known = |highest: &Position| *highest < Position::MAX && window.cursor.kind.is_finite(*highest);
-                let through =
-                    window.highest.filter(is_known).filter(|_| settings.write_mode.is_keyed() || draft.key.is_empty());
-                stream.refill =
-                    self.refill(&draft, drift, CursorRange { from: None, through, ..window.range() }).await?;
+                stream.refill = self.refill(&draft, (past, drift), &window).await?;
             }
             (draft.request.range, draft.request.ordered) =
                 (Some(window.range()), limit.is_some() || draft.load.repeats_keys());
             stream.window = Some(window);
         } else {
             draft.request.limit = limit.map(u64::from);
+        }
+
+        if removes || self.purpose == Purpose::Verify {
+            stream.comparison = Some(self.comparison(&draft, stream.window.as_ref()));
         }
 
         let (source, request) = (draft.source, draft.request);
@@ -250,7 +253,10 @@ impl Planner<'_> {
             Some(_) => Err(Error::in_column(name, "the destination computes it, so rows can't be matched by it")),
             None => Err(Error::in_column(name, "`key` and `newer_by` must be copied, and be in the destination")),
         };
-        let newer_by = selected.settings.newer_by.as_ref();
+        let repeats = !source.is_unique(key) || source.is_inherited();
+        // Of two rows with one key, the one with the lower cursor may come in a later run.
+        let cursor = selected.settings.incremental.as_ref().map(|incremental| &incremental.cursor).filter(|_| repeats);
+        let newer_by = selected.settings.newer_by.as_ref().or(cursor);
         let sides =
             key.iter().filter_map(|name| Some((columns::find(chosen, name)?, columns::find(&target.columns, name)?)));
         let loose: Vec<_> = sides.filter(|(_, theirs)| theirs.compares_loosely()).collect();
@@ -262,7 +268,8 @@ impl Planner<'_> {
             loose: loose.iter().map(|(_, theirs)| theirs.name.clone()).collect(),
             columns: key.iter().map(in_target).collect::<Result<_>>()?,
             newer_by: newer_by.map(in_target).transpose()?,
-            repeats: !source.is_unique(key) || source.is_inherited(),
+            version: None,
+            repeats,
         })
     }
 
@@ -292,8 +299,9 @@ impl Planner<'_> {
         let columns: Vec<_> = pairs.iter().map(|pair| pair.read.clone()).collect();
         // A new table can take its engine's own types only undecoded. It can't refuse a row of them either.
         let has_own_types = load.creates() && columns.iter().any(|column| column.source.logical == LogicalType::Other);
-        let looks_at_rows =
-            selected.settings.max_rejects.is_some() || (self.purpose == Purpose::Repair && !load.creates());
+        let picks_keys = selected.settings.deletes.is_some()
+            && (self.purpose == Purpose::Repair || selected.settings.incremental.is_some());
+        let looks_at_rows = selected.settings.max_rejects.is_some() || (picks_keys && !load.creates());
         let undecoded = pairs.iter().all(|pair| pair.same_shape) && (has_own_types || !looks_at_rows);
         let wire = self.source.wire(&columns).filter(|_| undecoded);
         load.columns = pairs.iter().map(|pair| pair.load.clone()).collect();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Planner;
 use super::columns::{Pair, find};
-use super::drift::Drift;
+use super::drift::{Change, Drift};
 use super::past::Past;
 use super::stream::Draft;
 use crate::engine::checkpoint::{CursorNote, PendingFloor};
@@ -28,6 +28,8 @@ pub struct Window {
     pub floor: Option<Position>,
     /// No delivered row has a higher cursor.
     pub highest: Option<Position>,
+    /// The rows below this are left out on purpose.
+    pub since: Option<Position>,
     pub pending: Option<PendingFloor>,
     pub lookback: Option<u32>,
     pub limit: Option<u64>,
@@ -99,6 +101,7 @@ impl Planner<'_> {
             cursor_place,
             floor: first,
             highest: None,
+            since: first,
             pending: None,
             lookback: incremental.lookback,
             limit: draft.selected.options.limit.map(u64::from),
@@ -119,19 +122,32 @@ impl Planner<'_> {
         };
         match start(draft, past, &window.cursor, warnings)? {
             Start::Whole => window.resumes = false,
-            Start::At(position) => window.floor = Some(position),
+            Start::At(position) => {
+                let before = past.note.as_ref().and_then(|note| note.cursor.as_ref());
+                let reaching =
+                    before.filter(|before| before.kind == window.cursor.kind && before.highest >= Some(position));
+                (window.floor, window.since) =
+                    (Some(position), reaching.map_or(Some(position), |before| before.since.min(Some(position))));
+            }
             Start::Moved(floor) => {
-                (window.floor, window.highest) = (floor.or(first), Some(Position::MAX));
+                (window.floor, window.since, window.highest) = (floor.or(first), floor.or(first), Some(Position::MAX));
                 self.do_without_ledger(draft, drift, &hashed, &mut window)?;
             }
             Start::Checkpoint(note) => {
-                let is_same_column = note.column == column.name;
-                (window.floor, window.pending) =
-                    (note.floor.or(first), note.pending.clone().filter(|_| is_same_column));
+                let is_same_column = note.column == column.name && note.kind == window.cursor.kind;
+                window.floor = note.floor.map(|floor| window.cursor.kind.round_down(floor)).or(first);
+                (window.since, window.pending) = (note.since, note.pending.clone().filter(|_| is_same_column));
                 window.highest = if is_same_column { note.highest } else { Some(Position::MAX) };
+                if let Some(floor) = window.floor.filter(|_| note.column != column.name) {
+                    let (old, new, floor) = (&note.column, &column.name, window.cursor.kind.text(floor));
+                    warnings.push(format!(
+                        "the cursor \"{new}\" goes on from {floor}, where \"{old}\" was; lower rows are not read"
+                    ));
+                }
+                let is_repaired = past.current().is_some_and(|note| note.repairs != past.repairs);
                 let place_of =
                     |hashed: &(String, String)| draft.pairs.iter().position(|pair| hashed_form(draft, pair) == *hashed);
-                match note.hashed.iter().map(place_of).collect::<Option<Vec<usize>>>() {
+                match note.hashed.iter().map(place_of).collect::<Option<Vec<usize>>>().filter(|_| !is_repaired) {
                     Some(earlier) => {
                         window.delivered = Delivered::Ledger(note.ledger);
                         window.earlier_fingerprint = (earlier != hashed).then(|| fingerprint(draft, &earlier));
@@ -146,7 +162,10 @@ impl Planner<'_> {
     fn do_without_ledger(&self, draft: &Draft<'_>, drift: &Drift, hashed: &[usize], window: &mut Window) -> Result<()> {
         let is_reliable = |place: &usize| {
             let source = &draft.pairs[*place].read.source;
-            drift.stale.iter().all(|stale| stale.name != source.name || stale.is_widening(source))
+            drift
+                .stale
+                .iter()
+                .all(|stale| stale.name != source.name || matches!(stale.change, Change::Widened | Change::Shifted))
         };
         let places: Vec<_> = hashed.iter().copied().filter(is_reliable).collect();
         let pairs = || places.iter().map(|&place| &draft.pairs[place]);
@@ -189,6 +208,8 @@ fn start<'p>(draft: &Draft<'_>, past: &'p Past<'_>, cursor: &Cursor, warnings: &
             let problem = "the cursor is of another type than its checkpoint; set the cursor or reset the sync state";
             return Err(Error::in_column(&cursor.column.name, problem));
         }
+        // It was a full stream, whose rows are there.
+        (None, Standing::Fresh) if appends && past.current().is_some() => Start::Moved(None),
         (None, Standing::Fresh) => Start::Whole,
         (None, Standing::Set { cursor }) => Start::At(parse(cursor)?),
         (None, Standing::Moved(progress)) => Start::Moved(progress.floor.as_deref().map(parse).transpose()?),
@@ -207,10 +228,8 @@ fn start<'p>(draft: &Draft<'_>, past: &'p Past<'_>, cursor: &Cursor, warnings: &
 
 /// The places of the columns by which a row is known again.
 fn hashed_pairs(draft: &Draft<'_>, cursor_place: usize) -> Vec<usize> {
-    let key: Vec<_> =
-        draft.pairs.iter().filter(|pair| draft.is_key(pair)).map(|pair| pair.load.target.name.clone()).collect();
     // A table that takes each key once can't take a version that differs only in other columns.
-    let by_key = draft.selected.settings.write_mode == WriteMode::Append && draft.load.table.is_unique(&key);
+    let by_key = draft.selected.settings.write_mode == WriteMode::Append && draft.takes_each_key_once();
     let counts = |place: &usize| !by_key || *place == cursor_place || draft.is_key(&draft.pairs[*place]);
     (0..draft.pairs.len()).filter(counts).collect()
 }
