@@ -117,7 +117,7 @@ impl<'a> Group<'a> {
                     (Fetch::Differing, None) => continue,
                     (Fetch::Differing, wanted) => sieve = wanted,
                     (Fetch::Returned { range, .. }, wanted @ Some(_)) => {
-                        let below_floor = ReadRequest { range: Some(range.clone()), ..(**request).clone() };
+                        let below_floor = ReadRequest { range: Some((**range).clone()), ..(**request).clone() };
                         feeds.push(feed(member.main, &stream.load, Arc::new(below_floor), wanted));
                     }
                     _ => {}

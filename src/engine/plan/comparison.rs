@@ -36,7 +36,7 @@ pub(in crate::engine) enum Fetch {
     /// Beside the window, the rows in this range that the destination lacks or has marked. Their cursors will not
     /// bring them, as when a deleted row is put back. Our side reports the cursor after the key.
     Returned {
-        range: CursorRange,
+        range: Box<CursorRange>,
         also_marked: bool,
     },
 }
@@ -161,7 +161,7 @@ fn returned(draft: &Draft<'_>, window: &Window) -> Option<Fetch> {
         settings.write_mode != WriteMode::Update && settings.max_rejects.is_none() && window.limit.is_none();
     let through = window.floor.filter(|_| delivers_all && window.floor > window.since)? - 1;
     let range = CursorRange { from: window.since, through: Some(through), with_nulls: false, ..window.range() };
-    Some(Fetch::Returned { range, also_marked: settings.write_mode == WriteMode::Merge })
+    Some(Fetch::Returned { range: Box::new(range), also_marked: settings.write_mode == WriteMode::Merge })
 }
 
 fn mark_values(column: &Column) -> Result<Mark> {
