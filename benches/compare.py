@@ -136,7 +136,12 @@ class Bench:
             source.execute("CREATE INDEX ON events (seen)")
         copies, service = {"acequia": Postgres(self.folder), "apitap": Postgres(self.folder)}, Service(self.folder)
         # The peer's copy has only the key, so ours gets no further index to keep up.
-        options = {"write_mode": "merge", "mode": "incremental", "cursor": "seen", "content": "data_only"} | self.options
+        options = {
+            "write_mode": "merge",
+            "mode": "incremental",
+            "cursor": "seen",
+            "content": "data_only",
+        } | self.options
         pipeline = service.pipeline(source.connection, copies["acequia"].connection, options)
         service.run(pipeline)
         self.peer("apitap", source, copies["apitap"], tables)
