@@ -177,7 +177,8 @@ class Bench:
                     timings["quiet"].append(timed(service, pipeline))
                     service.change(pipeline, {"detect_deletes": "remove"})
                     timings["deletes"].append(timed(service, pipeline))
-                    timings["verify"].append(timed(service, service.pipeline(*ends, {"type": "verify"})))
+                # It fails on a difference, so it checks each copy too.
+                timings["verify"].append(timed(service, service.pipeline(*ends, {"type": "verify"})))
                 service.stop()
                 destination.drop()
         source.drop()

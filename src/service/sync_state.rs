@@ -29,7 +29,6 @@ struct Live<'a> {
 /// Adds a record for each named stream that has not run yet.
 async fn load<'a>(db: &mut Db, pipeline: &'a Pipeline) -> Result<(PipelineSync, Vec<Live<'a>>)> {
     let (mut sync, mut live) = (db.pipeline_sync(pipeline.summary.id).await?, Vec::new());
-    sync.streams.sort_by(|one, other| one.record.stream.cmp(&other.record.stream));
     for step in &pipeline.definition.steps {
         let Some((id, entries)) = step.id.zip(Entries::of(step)) else { continue };
         let own = sync.streams.iter().filter(|stream| stream.step == id).map(|stream| &stream.record);

@@ -36,7 +36,9 @@ impl Db {
                 last_reset: row.optional_json("last_reset")?,
             })
         };
-        let streams = self.all(sql!("SELECT * FROM sync_records WHERE pipeline_id = $1", pipeline), stream).await?;
+        let mut streams = self.all(sql!("SELECT * FROM sync_records WHERE pipeline_id = $1", pipeline), stream).await?;
+        // Not in SQL, where the order would depend on the store's collation.
+        streams.sort_by(|one, other| (&one.record.stream, one.step).cmp(&(&other.record.stream, other.step)));
         let row = self.sync_row(pipeline).await?;
         Ok(PipelineSync {
             generation: row.get("sync_generation")?,
