@@ -31,6 +31,7 @@ pub struct Runner {
     controls: Mutex<HashMap<Uuid, Arc<Control>>>,
     tasks: TaskTracker,
     draining: CancellationToken,
+    handing_back: CancellationToken,
     drained: CancellationToken,
 }
 
@@ -45,6 +46,7 @@ impl Runner {
             controls: Mutex::default(),
             tasks: TaskTracker::new(),
             draining: CancellationToken::new(),
+            handing_back: CancellationToken::new(),
             drained: CancellationToken::new(),
         })
     }
@@ -93,6 +95,7 @@ impl Runner {
         tokio::select! {
             () = self.tasks.wait() => {}
             () = grace => {
+                self.handing_back.cancel();
                 self.controls.lock().values().for_each(|control| control.stop(Stop::Shutdown));
                 if tokio::time::timeout(HAND_BACK_PATIENCE, self.tasks.wait()).await.is_err() {
                     tracing::warn!("some runs did not stop in time; they go on after a restart");
@@ -113,6 +116,10 @@ impl Runner {
             if let Some(earlier) = self.controls.lock().insert(id, control.clone()) {
                 earlier.stop(Stop::Lost);
             }
+            // The drain may have stopped the others while this one was being claimed.
+            if self.handing_back.is_cancelled() {
+                control.stop(Stop::Shutdown);
+            }
             let execute = async move {
                 execution::execute(&runner.store, &runner.workshop, run, &control).await;
                 runner.controls.lock().retain(|_, other| !Arc::ptr_eq(other, &control));
@@ -125,7 +132,9 @@ impl Runner {
 
     async fn claim(&self) -> store::Result<Option<ClaimedRun>> {
         loop {
-            let Some(free) = self.store.read().await?.claimable_run().await? else { return Ok(None) };
+            // A look that began before the drain can find a run that the drain has just handed back.
+            let free = self.store.read().await?.claimable_run().await?.filter(|_| !self.is_draining());
+            let Some(free) = free else { return Ok(None) };
             let mut tx = self.store.write().await?;
             if let Some(run) = tx.claim(free).await? {
                 tx.commit().await?;
