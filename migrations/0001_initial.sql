@@ -101,6 +101,30 @@ CREATE TABLE connections (
     UNIQUE (workspace_id, name)
 );
 
+-- `spec` is the whole job. The two state columns are its key in `sync_records`.
+CREATE TABLE jobs (
+    id TEXT PRIMARY KEY,
+    workspace_id TEXT NOT NULL REFERENCES workspaces (id) ON DELETE CASCADE,
+    name TEXT NOT NULL,
+    name_key TEXT NOT NULL,
+    type TEXT NOT NULL,
+    spec TEXT NOT NULL,
+    state_home TEXT NOT NULL,
+    state_step TEXT NOT NULL,
+    revision BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
+    updated_at BIGINT NOT NULL,
+    UNIQUE (workspace_id, name),
+    UNIQUE (state_home, state_step)
+);
+
+CREATE TABLE job_connections (
+    job_id TEXT NOT NULL REFERENCES jobs (id) ON DELETE CASCADE,
+    connection_id TEXT NOT NULL REFERENCES connections (id),
+    PRIMARY KEY (job_id, connection_id)
+);
+CREATE INDEX job_connections_by_connection ON job_connections (connection_id);
+
 CREATE TABLE pipelines (
     id TEXT PRIMARY KEY,
     workspace_id TEXT NOT NULL REFERENCES workspaces (id) ON DELETE CASCADE,
@@ -110,12 +134,9 @@ CREATE TABLE pipelines (
     status TEXT NOT NULL,
     active_version BIGINT NOT NULL,
     last_version BIGINT NOT NULL,
+    log TEXT NOT NULL,
     last_run_id TEXT,
-    last_run_number BIGINT NOT NULL,
     next_run_at BIGINT,
-    fence BIGINT NOT NULL,
-    sync_generation BIGINT NOT NULL,
-    last_reset TEXT,
     revision BIGINT NOT NULL,
     created_at BIGINT NOT NULL,
     updated_at BIGINT NOT NULL,
@@ -149,26 +170,72 @@ CREATE TABLE connection_uses (
 );
 CREATE INDEX connection_uses_by_connection ON connection_uses (connection_id);
 
--- A stream without a row has its pipeline's `sync_generation`.
+CREATE TABLE job_uses (
+    pipeline_id TEXT NOT NULL,
+    version BIGINT NOT NULL,
+    job_id TEXT NOT NULL REFERENCES jobs (id),
+    PRIMARY KEY (pipeline_id, version, job_id),
+    FOREIGN KEY (pipeline_id, version) REFERENCES versions (pipeline_id, version) ON DELETE CASCADE
+);
+CREATE INDEX job_uses_by_job ON job_uses (job_id);
+
+-- A home is the pipeline or job in which the state began. A job may outlive it, so it is no foreign key.
+-- A stream without a record has its step's generation, and a step without a row has 0.
+CREATE TABLE sync_steps (
+    home_id TEXT NOT NULL,
+    step_id TEXT NOT NULL,
+    generation BIGINT NOT NULL,
+    last_reset TEXT,
+    PRIMARY KEY (home_id, step_id)
+);
+
 CREATE TABLE sync_records (
-    pipeline_id TEXT NOT NULL REFERENCES pipelines (id) ON DELETE CASCADE,
+    home_id TEXT NOT NULL,
     step_id TEXT NOT NULL,
     stream TEXT NOT NULL,
     record TEXT NOT NULL,
     last_reset TEXT,
-    PRIMARY KEY (pipeline_id, step_id, stream)
+    PRIMARY KEY (home_id, step_id, stream)
+);
+
+-- The runs of a lane take turns. It has the id of a pipeline or a job.
+CREATE TABLE lanes (
+    id TEXT PRIMARY KEY,
+    last_number BIGINT NOT NULL,
+    fence BIGINT NOT NULL
+);
+
+-- What many runs share: their pipeline or job, and their destinations. The history is filtered through these.
+CREATE TABLE run_routes (
+    id TEXT PRIMARY KEY,
+    workspace_id TEXT NOT NULL,
+    owner_id TEXT NOT NULL,
+    is_job BIGINT NOT NULL,
+    name TEXT NOT NULL,
+    name_key TEXT NOT NULL,
+    destinations TEXT NOT NULL
+);
+CREATE INDEX run_routes_by_name ON run_routes (workspace_id, name_key, owner_id);
+CREATE INDEX run_routes_by_owner ON run_routes (owner_id);
+
+CREATE TABLE route_destinations (
+    route_id TEXT NOT NULL REFERENCES run_routes (id) ON DELETE CASCADE,
+    connection TEXT NOT NULL,
+    PRIMARY KEY (route_id, connection)
 );
 
 -- `lease_until` is null once the run has finished, and in the past while no worker holds it.
 CREATE TABLE runs (
     id TEXT PRIMARY KEY,
     workspace_id TEXT NOT NULL,
-    pipeline_id TEXT NOT NULL REFERENCES pipelines (id) ON DELETE CASCADE,
+    route_id TEXT NOT NULL REFERENCES run_routes (id) ON DELETE CASCADE,
+    lane_id TEXT NOT NULL,
     number BIGINT NOT NULL,
-    version BIGINT NOT NULL,
+    version BIGINT,
     status TEXT NOT NULL,
     trigger_type TEXT NOT NULL,
     triggered_by TEXT NOT NULL,
+    retry_of TEXT,
     idempotency_key TEXT,
     queued_at BIGINT NOT NULL,
     started_at BIGINT,
@@ -184,14 +251,17 @@ CREATE TABLE runs (
     error TEXT
 );
 CREATE INDEX runs_by_time ON runs (workspace_id, queued_at, id);
-CREATE INDEX runs_by_pipeline ON runs (pipeline_id, queued_at, id);
-CREATE INDEX unfinished_runs ON runs (pipeline_id, number) WHERE lease_until IS NOT NULL;
-CREATE UNIQUE INDEX runs_by_idempotency_key ON runs (pipeline_id, idempotency_key) WHERE idempotency_key IS NOT NULL;
+CREATE INDEX runs_by_status ON runs (workspace_id, status, trigger_type, queued_at, id);
+CREATE INDEX route_runs_by_time ON runs (route_id, queued_at, id);
+CREATE INDEX route_runs_by_status ON runs (route_id, status, trigger_type, queued_at, id);
+CREATE INDEX unfinished_runs ON runs (lane_id, number) WHERE lease_until IS NOT NULL;
+CREATE UNIQUE INDEX runs_by_idempotency_key ON runs (idempotency_key) WHERE idempotency_key IS NOT NULL;
+CREATE UNIQUE INDEX retries ON runs (retry_of) WHERE retry_of IS NOT NULL;
 
 -- Apart from `runs`, whose rows are rewritten several times a second.
-CREATE TABLE run_definitions (
+CREATE TABLE run_snapshots (
     run_id TEXT PRIMARY KEY REFERENCES runs (id) ON DELETE CASCADE,
-    definition TEXT NOT NULL
+    snapshot TEXT NOT NULL
 );
 
 CREATE TABLE run_steps (
@@ -200,10 +270,17 @@ CREATE TABLE run_steps (
     step_id TEXT NOT NULL,
     name TEXT NOT NULL,
     type TEXT NOT NULL,
+    job TEXT,
+    parent TEXT,
+    branch BIGINT,
+    attempts BIGINT NOT NULL,
+    past_undoing BIGINT NOT NULL,
+    outputs TEXT NOT NULL,
     status TEXT NOT NULL,
     started_at BIGINT,
     finished_at BIGINT,
     error TEXT,
+    carried_over BIGINT NOT NULL,
     PRIMARY KEY (run_id, place)
 );
 
@@ -222,6 +299,7 @@ CREATE TABLE run_streams (
     rows_rejected BIGINT NOT NULL,
     rows_deleted BIGINT NOT NULL,
     rows_estimated BIGINT,
+    carried_over BIGINT NOT NULL,
     comparison TEXT,
     PRIMARY KEY (run_id, step_place, place)
 );

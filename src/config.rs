@@ -6,7 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
-use clap::{Args, value_parser};
+use clap::{ArgAction, Args, value_parser};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::store::Location;
@@ -58,6 +58,15 @@ pub struct Settings {
     /// How long runs get to finish after SIGTERM, before they go back to the queue
     #[arg(long, env = "ACEQUIA_DRAIN_SECONDS", default_value_t = 20)]
     pub drain_seconds: u32,
+    /// How many days finished runs are kept, with their logs and rejected rows; 0 keeps them for good
+    #[arg(long, env = "ACEQUIA_RUN_RETENTION_DAYS", default_value_t = 90, value_parser = value_parser!(u32).range(..=36_500))]
+    pub run_retention_days: u32,
+    /// Let admins add script steps, which run as the service's own user
+    #[arg(long, env = "ACEQUIA_ALLOW_SCRIPTS", value_parser = is_switched_on, action = ArgAction::SetTrue)]
+    allow_scripts: bool,
+    /// The interpreter for script steps
+    #[arg(long, env = "ACEQUIA_PYTHON", default_value = "python3")]
+    python: PathBuf,
     /// What the service logs: a level, or a filter such as "info,acequia=debug"
     #[arg(long, env = "ACEQUIA_LOG", default_value = "warn,acequia=info")]
     pub log: String,
@@ -66,6 +75,14 @@ pub struct Settings {
 /// Compose files and shells pass a variable that is not set as an empty one.
 fn given(secret: &Option<SecretString>) -> Option<&SecretString> {
     secret.as_ref().filter(|secret| !secret.expose_secret().is_empty())
+}
+
+fn is_switched_on(text: &str) -> Result<bool, &'static str> {
+    match text.trim().to_lowercase().as_str() {
+        "1" | "true" | "yes" | "on" => Ok(true),
+        "" | "0" | "false" | "no" | "off" => Ok(false),
+        _ => Err("it must be true or false"),
+    }
 }
 
 impl Storage {
@@ -128,6 +145,24 @@ fn write_private(path: &Path, text: &str) -> std::io::Result<()> {
 impl Settings {
     pub fn files_dir(&self) -> PathBuf {
         self.files_dir.clone().unwrap_or_else(|| self.storage.data_dir.join("files"))
+    }
+
+    /// Present where scripts are allowed. It is looked up now, since a script gets neither our `PATH` nor our folder.
+    pub fn python(&self) -> anyhow::Result<Option<PathBuf>> {
+        if !self.allow_scripts {
+            return Ok(None);
+        }
+        let on_path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+        let folders: Vec<_> = if self.python.components().count() > 1 {
+            vec![PathBuf::new()]
+        } else {
+            std::env::split_paths(&on_path).collect()
+        };
+        let found = folders.into_iter().map(|folder| folder.join(&self.python)).find(|path| path.is_file());
+        let found = found.with_context(|| {
+            format!("scripts are allowed, but {} is not found; set ACEQUIA_PYTHON", self.python.display())
+        })?;
+        Ok(Some(std::path::absolute(found)?))
     }
 
     pub fn admin_password(&self) -> Option<SecretString> {

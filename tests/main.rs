@@ -10,3 +10,4 @@ mod mysql;
 mod postgres;
 mod sqlite;
 mod suite;
+mod workflows;

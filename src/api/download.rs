@@ -12,20 +12,25 @@ use crate::model::aside::DownloadFormat;
 use crate::model::list::{ListQuery, Page, SortKey};
 use crate::service::{self, Error};
 
-/// Few enough that a page of very wide rows is still small.
-const ITEMS_PER_PAGE: u32 = 32;
+/// What a download is called, and how it is read.
+pub struct Sheet {
+    pub name: &'static str,
+    /// The items' fields, or pointers into them, that a CSV file has.
+    pub columns: &'static [&'static str],
+    pub items_per_page: u32,
+}
 
-/// `columns` are the items' fields. The first page is read at once, so that its failure is a proper answer.
+/// The first page is read at once, so that its failure is a proper answer.
 pub async fn file<K: SortKey + 'static, T: Serialize + 'static>(
-    (name, columns): (&str, &'static [&'static str]),
+    Sheet { name, columns, items_per_page }: Sheet,
     format: DownloadFormat,
     page: impl AsyncFn(ListQuery<K>) -> service::Result<Page<T>> + 'static,
 ) -> ApiResult {
-    let first = page(ListQuery::page_after(None, ITEMS_PER_PAGE)).await?;
+    let first = page(ListQuery::page_after(None, items_per_page)).await?;
     let start = render(&first.items, format, columns, true)?;
     let rest = stream::try_unfold((page, first.next_cursor), move |(page, cursor)| async move {
         let Some(cursor) = cursor else { return Ok(None) };
-        let next = page(ListQuery::page_after(Some(cursor), ITEMS_PER_PAGE)).await?;
+        let next = page(ListQuery::page_after(Some(cursor), items_per_page)).await?;
         Ok::<_, ApiError>(Some((render(&next.items, format, columns, false)?, (page, next.next_cursor))))
     });
     Ok(HttpResponse::Ok()
@@ -42,19 +47,25 @@ fn render<T: Serialize>(items: &[T], format: DownloadFormat, columns: &[&str], i
     }
     // Spreadsheets take a file for UTF-8 only if it has the mark.
     let mut writer = csv::Writer::from_writer(Vec::from(if is_first { "\u{feff}" } else { "" }));
-    let header = is_first.then(|| columns.iter().map(|column| (*column).to_owned()).collect::<Vec<_>>());
-    let mut records =
-        header.into_iter().chain(items.map(|item| columns.iter().map(|column| cell(&item[column])).collect()));
+    let header = is_first.then(|| columns.iter().map(|column| column.replace('/', "_")).collect::<Vec<_>>());
+    let mut records = header
+        .into_iter()
+        .chain(items.map(|item| columns.iter().map(|column| cell(item.pointer(&format!("/{column}")))).collect()));
     let failed = |error: &dyn std::error::Error| Error::Internal(error.to_string());
     records.try_for_each(|record| writer.write_record(record)).map_err(|error| failed(&error))?;
     Ok(writer.into_inner().map_err(|error| failed(&error))?.into())
 }
 
-/// A row's values stay one JSON object, so only names could be taken for formulas.
-fn cell(value: &Value) -> String {
-    match value.as_str() {
-        Some(text) if text.starts_with(['=', '+', '-', '@', '\t', '\r']) => format!("'{text}"),
-        Some(text) => text.to_owned(),
-        None => value.to_string(),
+/// A spreadsheet may also cut a line at semicolons and tabs, so a formula is disarmed after those too.
+fn cell(value: Option<&Value>) -> String {
+    let disarm = |part: &str| match part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']) {
+        true => format!("'{part}"),
+        false => part.to_owned(),
+    };
+    match value {
+        None | Some(Value::Null) => String::new(),
+        Some(Value::String(text)) => text.split_inclusive([';', '\t', '\r', '\n']).map(disarm).collect(),
+        Some(Value::Array(items)) => items.iter().map(|item| cell(Some(item))).collect::<Vec<_>>().join(", "),
+        Some(value) => value.to_string(),
     }
 }

@@ -1,22 +1,21 @@
-//! What handlers take from a request. Bodies and queries are checked against the contract before they are read.
+//! What handlers take from a request's head. Queries are checked against the contract before they are read.
 
 use std::future::{Ready, ready};
 
 use actix_web::dev::Payload;
 use actix_web::http::header::IF_MATCH;
 use actix_web::{FromRequest, HttpMessage, HttpRequest, web};
-use futures_util::future::LocalBoxFuture;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
+use utoipa::IntoParams;
 use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
 use utoipa::openapi::{ObjectBuilder, Required, Type};
-use utoipa::{IntoParams, ToSchema};
 
 use super::problem::{ApiError, ApiResult};
 use super::shape::Shape;
 use crate::model::fault::Fault;
-use crate::model::list::{ListQuery, SortKey};
-use crate::service::{self, Caller, Error, Malformed, Origin, Precondition, Principal, Rank, Service};
+use crate::model::list::ListQuery;
+use crate::service::{self, Caller, Error, Origin, Precondition, Principal, Rank, Service};
 
 pub type Api = web::Data<Service>;
 /// An id or a name in the path.
@@ -24,7 +23,6 @@ pub type Key = web::Path<String>;
 /// A resource in the path, and one inside it.
 pub type Keys = web::Path<(String, String)>;
 
-const MAX_BODY_BYTES: usize = 4 << 20;
 const MAX_IDEMPOTENCY_KEY_BYTES: usize = 255;
 
 /// Implements `FromRequest` for what needs only the request's head.
@@ -88,7 +86,7 @@ impl IntoParams for IdempotencyKey {
     }
 }
 
-fn read<T: DeserializeOwned>(value: &Value) -> Result<T, Fault> {
+pub(super) fn read<T: DeserializeOwned>(value: &Value) -> Result<T, Fault> {
     T::deserialize(value).map_err(|error| Fault::new("", error.to_string()))
 }
 
@@ -99,51 +97,27 @@ from_head!([T: IntoParams + DeserializeOwned + 'static] Params<T>, request => {
     Ok(Self(read(&values).map_err(Error::from)?))
 });
 
+/// Two sets of parameters from one query.
+pub struct Both<A, B>(pub A, pub B);
 /// A list's paging and its filter.
-pub struct List<K, F>(pub ListQuery<K>, pub F);
+pub type List<K, F> = Both<ListQuery<K>, F>;
 
-from_head!([K: SortKey + 'static, F: IntoParams + DeserializeOwned + 'static] List<K, F>, request => {
-    let parameters = || [ListQuery::<K>::into_params(|| None), F::into_params(|| None)].concat();
+from_head!([A: IntoParams + DeserializeOwned + 'static, B: IntoParams + DeserializeOwned + 'static] Both<A, B>, request => {
+    let parameters = || [A::into_params(|| None), B::into_params(|| None)].concat();
     let values = Shape::of_query::<Self>(parameters)?.read_query(request.query_string())?;
     Ok(Self(read(&values).map_err(Error::from)?, read(&values).map_err(Error::from)?))
 });
 
-/// A JSON body, or what is wrong with it. No body reads as `{}`.
-pub struct Draft<T>(pub Result<T, Malformed>);
+pub struct LastEventId(pub Option<u64>);
 
-impl<T: ToSchema + DeserializeOwned + 'static> FromRequest for Draft<T> {
-    type Error = ApiError;
-    type Future = LocalBoxFuture<'static, ApiResult<Self>>;
+from_head!([] LastEventId, request => {
+    let id = request.headers().get("last-event-id").filter(|id| !id.is_empty());
+    let unknown = || ApiError::BadRequest("Last-Event-ID must be the id of an event, which is a number".into());
+    Ok(Self(id.map(|id| id.to_str().ok().and_then(|id| id.parse().ok()).ok_or_else(unknown)).transpose()?))
+});
 
-    fn from_request(request: &HttpRequest, payload: &mut Payload) -> Self::Future {
-        let payload = web::Payload::from_request(request, payload).into_inner();
-        Box::pin(async move {
-            let unread = |error: actix_web::Error| ApiError::BadRequest(error.to_string());
-            let bytes = payload.map_err(unread)?.to_bytes_limited(MAX_BODY_BYTES).await;
-            let bytes = bytes.map_err(|_| ApiError::TooLarge(MAX_BODY_BYTES))?.map_err(unread)?;
-            let (text, _, broken) = encoding_rs::UTF_8.decode(&bytes);
-            let body = match text.trim() {
-                _ if broken => return Err(ApiError::BadRequest("the body is not UTF-8".into())),
-                "" => json!({}),
-                _ => serde_json::from_str(&text)
-                    .map_err(|error| ApiError::BadRequest(format!("the body is not JSON: {error}")))?,
-            };
-            let faults = Shape::of_body::<T>()?.faults(&body);
-            let typed = if faults.is_empty() { read(&body).map_err(|fault| vec![fault]) } else { Err(faults) };
-            Ok(Self(typed.map_err(|faults| Malformed { body, faults })))
-        })
-    }
-}
-
-/// A JSON body that fits the contract.
-pub struct Body<T>(pub T);
-
-impl<T: ToSchema + DeserializeOwned + 'static> FromRequest for Body<T> {
-    type Error = ApiError;
-    type Future = LocalBoxFuture<'static, ApiResult<Self>>;
-
-    fn from_request(request: &HttpRequest, payload: &mut Payload) -> Self::Future {
-        let draft = Draft::from_request(request, payload);
-        Box::pin(async move { Ok(Self(draft.await?.0.map_err(|malformed| Error::Invalid(malformed.faults))?)) })
+impl IntoParams for LastEventId {
+    fn into_params(_: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
+        header_parameter("Last-Event-ID", "The log goes on after the event with this id.")
     }
 }

@@ -5,7 +5,7 @@ use actix_web::dev::{ServiceRequest, ServiceResponse};
 use actix_web::http::Method;
 use actix_web::http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use actix_web::middleware::Next;
-use actix_web::{HttpMessage, web};
+use actix_web::{HttpMessage, HttpRequest, web};
 use tracing::Instrument;
 use uuid::Uuid;
 
@@ -55,15 +55,18 @@ pub fn bearer(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
-async fn authenticate(request: &ServiceRequest, origin: &Origin) -> service::Result<Principal> {
-    let service = request.app_data::<web::Data<Service>>().ok_or(service::Error::NoToken)?;
+/// From the bearer header, or from a ticket.
+pub fn token(service: &Service, request: &HttpRequest) -> service::Result<String> {
     if let Some(token) = bearer(request.headers()) {
-        return service.authenticate(token, origin).await;
+        return Ok(token.to_owned());
     }
     match url::form_urlencoded::parse(request.query_string().as_bytes()).find(|(name, _)| name == "ticket") {
-        Some((_, ticket)) if request.method() == Method::GET => {
-            service.redeem_ticket(&ticket, request.path(), origin).await
-        }
+        Some((_, ticket)) if request.method() == Method::GET => service.redeem_ticket(&ticket, request.path()),
         _ => Err(service::Error::NoToken),
     }
+}
+
+async fn authenticate(request: &ServiceRequest, origin: &Origin) -> service::Result<Principal> {
+    let service = request.app_data::<web::Data<Service>>().ok_or(service::Error::NoToken)?;
+    service.authenticate(&token(service, request.request())?, origin).await
 }

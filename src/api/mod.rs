@@ -1,5 +1,6 @@
 //! HTTP only: routes, extractors and problem documents.
 
+mod body;
 pub mod contract;
 mod download;
 mod extract;
@@ -51,7 +52,8 @@ pub fn server(service: Arc<Service>, listener: TcpListener, cors_origins: Vec<St
 }
 
 fn cors(origins: &[String]) -> Cors {
-    let exposed = [header::ETAG, header::LOCATION, header::RETRY_AFTER, middleware::REQUEST_ID];
+    let exposed =
+        [header::ETAG, header::LOCATION, header::RETRY_AFTER, header::CONTENT_DISPOSITION, middleware::REQUEST_ID];
     let cors = Cors::default().allow_any_method().allow_any_header().expose_headers(exposed).max_age(3600);
     match origins.iter().any(|origin| origin == "*") {
         true => cors.allow_any_origin().send_wildcard(),

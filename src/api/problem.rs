@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::middleware::CURRENT_REQUEST_ID;
-use crate::model::account::ResourceKind;
+use crate::model::account::ResourceLink;
 use crate::model::fault::Fault;
 use crate::model::sync_state::StreamChange;
 use crate::service::{Conflict, Error};
@@ -47,6 +47,7 @@ enum ProblemCode {
     SyncStateRequired,
     WouldDuplicate,
     RunFinished,
+    AlreadyRetried,
     LastAdmin,
     WrongStatus,
     PreconditionFailed,
@@ -77,23 +78,15 @@ pub struct Problem {
     /// With `in_use`, what uses it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     used_by: Vec<ResourceLink>,
-    /// With `run_in_progress`, the run in the way.
+    /// With `run_in_progress`, the run in the way, and with `already_retried`, the retry.
     #[serde(skip_serializing_if = "Option::is_none")]
     run_id: Option<Uuid>,
-    /// With `run_in_progress`, that run's path.
+    /// That run's path.
     #[serde(skip_serializing_if = "Option::is_none")]
     run_url: Option<String>,
     /// With `sync_state_required` and `would_duplicate`, the streams concerned.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     streams: Vec<StreamChange>,
-}
-
-#[derive(Serialize, ToSchema)]
-struct ResourceLink {
-    #[serde(rename = "type")]
-    kind: ResourceKind,
-    id: Uuid,
-    name: String,
 }
 
 impl ApiError {
@@ -119,6 +112,7 @@ impl ApiError {
             Error::Conflict(Conflict::SyncStateNeeded(_)) => (Status::CONFLICT, Code::SyncStateRequired),
             Error::Conflict(Conflict::WouldDuplicate(_)) => (Status::CONFLICT, Code::WouldDuplicate),
             Error::Conflict(Conflict::RunFinished) => (Status::CONFLICT, Code::RunFinished),
+            Error::Conflict(Conflict::AlreadyRetried(_)) => (Status::CONFLICT, Code::AlreadyRetried),
             Error::Conflict(Conflict::LastAdmin) => (Status::CONFLICT, Code::LastAdmin),
             Error::Conflict(Conflict::WrongStatus(_)) => (Status::CONFLICT, Code::WrongStatus),
             Error::PreconditionFailed => (Status::PRECONDITION_FAILED, Code::PreconditionFailed),
@@ -154,20 +148,13 @@ impl ResponseError for ApiError {
         };
         match self {
             Self::Service(Error::Invalid(faults)) => problem.errors = faults.clone(),
-            Self::Service(Error::Conflict(Conflict::RunInProgress(run))) => {
+            Self::Service(Error::Conflict(Conflict::RunInProgress(run) | Conflict::AlreadyRetried(run))) => {
                 (problem.run_id, problem.run_url) = (Some(*run), Some(format!("/v1/runs/{run}")));
             }
             Self::Service(Error::Conflict(Conflict::SyncStateNeeded(streams) | Conflict::WouldDuplicate(streams))) => {
                 problem.streams = streams.clone();
             }
-            Self::Service(Error::Conflict(Conflict::InUse(users))) => {
-                let link = |(id, name): &(Uuid, String)| ResourceLink {
-                    kind: ResourceKind::Pipeline,
-                    id: *id,
-                    name: name.clone(),
-                };
-                problem.used_by = users.iter().map(link).collect();
-            }
+            Self::Service(Error::Conflict(Conflict::InUse(users))) => problem.used_by = users.clone(),
             Self::Service(Error::Internal(cause)) => {
                 tracing::error!(cause, "the request failed");
                 problem.detail =

@@ -34,7 +34,11 @@ pub fn created_at(location: String) -> actix_web::HttpResponseBuilder {
 }
 
 pub fn created(location: String, resource: impl Serialize + Tagged) -> ApiResult {
-    Ok(created_at(location).insert_header(etag(&resource)).json(resource))
+    created_part(location, &resource, &resource)
+}
+
+pub fn created_part(location: String, resource: &impl Tagged, part: &impl Serialize) -> ApiResult {
+    Ok(created_at(location).insert_header(etag(resource)).json(part))
 }
 
 pub fn no_content((): ()) -> ApiResult {

@@ -9,7 +9,7 @@ use serde_json::{from_str, from_value, json};
 use crate::model::account::{NewApiKey, Role};
 use crate::model::now;
 use crate::model::run::{Run, RunStatus, Wait};
-use crate::service::{Conflict, Error, Result, Service};
+use crate::service::{Conflict, Error, Owner, Result, Service};
 
 const SHOP_FILE: &str = "demo/shop.db";
 const WAREHOUSE_FILE: &str = "demo/warehouse.db";
@@ -26,7 +26,8 @@ pub async fn run(service: &Service, files: &Path, url: &str) -> anyhow::Result<(
     unless_there(
         service.create_pipeline(&admin.authorize()?, from_str(include_str!("../../examples/demo.json"))?).await,
     )?;
-    let run = service.start_run(&admin.authorize()?, NAME, None, Wait { wait: 60 }).await?;
+    let run =
+        service.start_run(&admin.authorize()?, Owner::Pipeline(NAME), Default::default(), Wait { wait: 60 }).await?;
     ensure!(
         run.summary.status == RunStatus::Succeeded,
         "{}",

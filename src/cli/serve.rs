@@ -45,7 +45,12 @@ pub async fn serve(settings: Settings, with_demo: bool, data_runtime: tokio::run
     let private: Vec<_> = own_file.into_iter().chain([storage.key_file()]).collect();
     let files = FilesFolder::open(&settings.files_dir(), &private).context("the files folder can't be opened")?;
     let budget = Budget::new((settings.memory_budget_mb as usize) << 20);
-    let workshop = Arc::new(Workshop { connectors: Connectors::new(files), budget, runtime: data_runtime });
+    let workshop = Arc::new(Workshop {
+        connectors: Connectors::new(files),
+        budget,
+        runtime: data_runtime,
+        python: settings.python()?,
+    });
     let runner = Runner::new(store.clone(), workshop.clone(), settings.max_runs.into());
     let service = Arc::new(Service::new(store.clone(), workshop, runner.clone(), settings.access_token_seconds)?);
     let first =
@@ -59,7 +64,7 @@ pub async fn serve(settings: Settings, with_demo: bool, data_runtime: tokio::run
     }
 
     runner.start();
-    let mut clock = start_clock(&runner, &service).await?;
+    let mut clock = start_clock(&runner, &service, settings.run_retention_days).await?;
     let server = api::server(service.clone(), listener, cors_origins)?;
     let (handle, serving) = (server.handle(), tokio::spawn(server));
     println!("Acequia is listening on {url}; the reference is at {url}/docs");
@@ -98,18 +103,26 @@ fn lock(database: &Path) -> anyhow::Result<File> {
     Ok(file)
 }
 
-async fn start_clock(runner: &Arc<Runner>, service: &Arc<Service>) -> anyhow::Result<JobScheduler> {
+async fn start_clock(
+    runner: &Arc<Runner>,
+    service: &Arc<Service>,
+    retention_days: u32,
+) -> anyhow::Result<JobScheduler> {
     let (clock, runner, service) = (JobScheduler::new().await?, runner.clone(), service.clone());
     clock.add(Job::new("* * * * * *", move |_, _| runner.wake())?).await?;
-    let prune = Job::new_async("0 */10 * * * *", move |_, _| {
-        let service = service.clone();
-        Box::pin(async move {
-            if let Err(error) = service.accounts().prune().await {
-                tracing::warn!(%error, "expired sessions could not be removed");
-            }
-        })
-    });
-    clock.add(prune?).await?;
+    tokio::spawn(prune(service.clone(), retention_days));
+    clock.add(Job::new_async("0 */10 * * * *", move |_, _| Box::pin(prune(service.clone(), retention_days)))?).await?;
     clock.start().await?;
     Ok(clock)
+}
+
+async fn prune(service: Arc<Service>, retention_days: u32) {
+    if let Err(error) = service.accounts().prune().await {
+        tracing::warn!(%error, "expired sessions could not be removed");
+    }
+    if retention_days > 0
+        && let Err(error) = service.prune_runs(retention_days).await
+    {
+        tracing::warn!(%error, "old runs could not be removed");
+    }
 }

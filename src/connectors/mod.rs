@@ -1,20 +1,31 @@
 //! One folder for each kind of system. Connectors know nothing of users, runs or the store.
 
+mod console;
+mod http;
 mod mysql;
 mod pool;
 mod postgres;
 mod retry;
 mod sift;
+mod splice;
 mod sql;
 mod sqlite;
 mod staging;
+pub mod statements;
+mod tap;
 mod user_sql;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 
-use self::pool::Pools;
+pub use self::console::{Access, Console};
+pub use self::http::HttpApi;
+use self::pool::{Lender, Pools, digest};
+pub use self::splice::{Lexicon, standard_literal};
+pub use self::tap::Tap;
 use crate::engine::catalog::Capabilities;
 use crate::engine::destination::Destination;
 use crate::engine::source::Source;
@@ -26,17 +37,27 @@ use crate::net::DialError;
 use crate::net::files::FilesFolder;
 
 /// All that a connector is told about a connection.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Endpoint {
     pub settings: Settings,
     pub secrets: Secrets,
     pub read_only: bool,
+    pub tap: Tap,
+}
+
+/// More than a workspace's steps use at once. An edited connection leaves its old client behind.
+const MAX_CACHED_APIS: usize = 256;
+
+enum Connector {
+    Database(Box<dyn Database>),
+    Http(Arc<HttpApi>),
 }
 
 #[async_trait]
-trait Connector: Send + Sync {
+trait Database: Send + Sync {
     async fn source(&self) -> Result<Arc<dyn Source>>;
     async fn destination(&self) -> Result<Arc<dyn Destination>>;
+    async fn console(&self) -> Result<Box<dyn Console>>;
     /// Signs in afresh and looks at what the login may do, without writing.
     async fn probe(&self) -> Result<Probe>;
 }
@@ -48,11 +69,13 @@ struct Probe {
     writing: Result<()>,
 }
 
-pub fn capabilities(kind: ConnectionType) -> &'static Capabilities {
+/// `None` for a system that is not a database.
+pub fn database_traits(kind: ConnectionType) -> Option<(&'static Capabilities, &'static Lexicon)> {
     match kind {
-        ConnectionType::Postgres => &postgres::CAPABILITIES,
-        ConnectionType::Mysql => &mysql::CAPABILITIES,
-        ConnectionType::Sqlite => &sqlite::CAPABILITIES,
+        ConnectionType::Postgres => Some((&postgres::CAPABILITIES, &postgres::LEXICON)),
+        ConnectionType::Mysql => Some((&mysql::CAPABILITIES, &mysql::LEXICON)),
+        ConnectionType::Sqlite => Some((&sqlite::CAPABILITIES, &sqlite::LEXICON)),
+        ConnectionType::Http => None,
     }
 }
 
@@ -60,24 +83,61 @@ pub struct Connectors {
     files: FilesFolder,
     postgres: Pools<postgres::Target>,
     mysql: Pools<mysql::Target>,
+    apis: Mutex<HashMap<Vec<u8>, Arc<HttpApi>>>,
 }
 
 impl Connectors {
     pub fn new(files: FilesFolder) -> Self {
-        Self { files, postgres: Pools::new(), mysql: Pools::new() }
+        Self { files, postgres: Pools::new(), mysql: Pools::new(), apis: Mutex::default() }
     }
 
-    fn connector(&self, endpoint: &Endpoint) -> Result<Box<dyn Connector>, Fault> {
-        let Endpoint { settings, secrets, read_only } = endpoint;
-        Ok(match settings {
-            Settings::Postgres(server) => Box::new(self.postgres.get(server, secrets, *read_only)?),
-            Settings::Mysql(server) => Box::new(self.mysql.get(server, secrets, *read_only)?),
-            Settings::Sqlite(file) => Box::new(sqlite::File::locate(&self.files, file, *read_only)?),
-        })
+    fn connector(&self, endpoint: &Endpoint) -> Result<Connector, Fault> {
+        let Endpoint { settings, secrets, read_only, tap } = endpoint;
+        Ok(Connector::Database(match settings {
+            Settings::Postgres(server) => {
+                Box::new(Lender::new(self.postgres.get(server, secrets, *read_only)?, tap.clone()))
+            }
+            Settings::Mysql(server) => Box::new(Lender::new(self.mysql.get(server, secrets, *read_only)?, tap.clone())),
+            Settings::Sqlite(file) => Box::new(sqlite::File::locate(&self.files, file, *read_only, tap.clone())?),
+            Settings::Http(api) => {
+                let (mut apis, key) = (self.apis.lock(), digest(api, secrets, *read_only));
+                let api = apis.remove(&key).map_or_else(|| HttpApi::new(api, secrets, *read_only).map(Arc::new), Ok)?;
+                if apis.len() >= MAX_CACHED_APIS {
+                    apis.clear();
+                }
+                apis.insert(key, api.clone());
+                return Ok(Connector::Http(api));
+            }
+        }))
     }
 
-    fn usable(&self, endpoint: &Endpoint) -> Result<Box<dyn Connector>> {
+    fn usable(&self, endpoint: &Endpoint) -> Result<Connector> {
         self.connector(endpoint).map_err(|fault| Error::new(ErrorKind::Name, fault.detail))
+    }
+
+    fn database(&self, endpoint: &Endpoint) -> Result<Box<dyn Database>> {
+        match self.usable(endpoint)? {
+            Connector::Database(database) => Ok(database),
+            Connector::Http(_) => Err(Error::refused("an `http` connection has no tables")),
+        }
+    }
+
+    pub fn api(&self, endpoint: &Endpoint) -> Result<Arc<HttpApi>> {
+        match self.usable(endpoint)? {
+            Connector::Http(api) => Ok(api),
+            Connector::Database(_) => Err(Error::refused("it is a database, and this needs an `http` connection")),
+        }
+    }
+
+    pub async fn console(&self, endpoint: &Endpoint) -> Result<Box<dyn Console>> {
+        self.database(endpoint)?.console().await
+    }
+
+    async fn probe(&self, endpoint: &Endpoint) -> Result<Probe> {
+        match self.usable(endpoint)? {
+            Connector::Database(database) => database.probe().await,
+            Connector::Http(api) => api.probe().await,
+        }
     }
 
     /// Finds what is wrong with the settings without reaching the system.
@@ -86,7 +146,7 @@ impl Connectors {
     }
 
     pub async fn source(&self, endpoint: &Endpoint) -> Result<Arc<dyn Source>> {
-        self.usable(endpoint)?.source().await
+        self.database(endpoint)?.source().await
     }
 
     pub async fn destination(&self, endpoint: &Endpoint) -> Result<Arc<dyn Destination>> {
@@ -96,11 +156,11 @@ impl Connectors {
 
     /// A destination that is only looked at, and so may be read-only.
     pub async fn compared(&self, endpoint: &Endpoint) -> Result<Arc<dyn Destination>> {
-        self.usable(endpoint)?.destination().await
+        self.database(endpoint)?.destination().await
     }
 
     pub async fn test(&self, endpoint: &Endpoint, usage: Option<Usage>) -> TestResult {
-        let probe = match async { self.usable(endpoint)?.probe().await }.await {
+        let probe = match self.probe(endpoint).await {
             Ok(probe) => probe,
             Err(error) => return TestResult { failure: Some(failure(&error)), ..TestResult::default() },
         };

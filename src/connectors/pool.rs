@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio_util::task::TaskTracker;
 
+use super::Tap;
 use crate::engine::{ErrorKind, Result};
 use crate::model::connection::{Secrets, ServerSettings};
 use crate::model::fault::Fault;
@@ -28,8 +29,13 @@ pub trait Driver: Send + Sync + Sized + 'static {
     fn new(settings: &ServerSettings, secrets: &Secrets, read_only: bool) -> Result<Self, Fault>;
     async fn open(&self) -> Result<Self::Session>;
     fn is_closed(session: &mut Self::Session) -> bool;
+    fn set_tap(session: &mut Self::Session, tap: Tap);
     /// Stops the session's statement on the server, and closes it.
     async fn stop(&self, session: Self::Session) -> Result<()>;
+}
+
+pub fn digest(settings: &impl serde::Serialize, secrets: &Secrets, read_only: bool) -> Vec<u8> {
+    Sha256::digest(serde_json::json!([settings, secrets, read_only]).to_string()).to_vec()
 }
 
 /// Pools by a digest of their settings, so that an edited connection never gets an old session.
@@ -41,7 +47,7 @@ impl<D: Driver> Pools<D> {
     }
 
     pub fn get(&self, settings: &ServerSettings, secrets: &Secrets, read_only: bool) -> Result<Arc<Pool<D>>, Fault> {
-        let key = Sha256::digest(serde_json::json!([settings, secrets, read_only]).to_string()).to_vec();
+        let key = digest(settings, secrets, read_only);
         let mut pools = self.0.lock();
         if let Some(pool) = pools.get(&key).and_then(Weak::upgrade) {
             return Ok(pool);
@@ -55,7 +61,7 @@ impl<D: Driver> Pools<D> {
 }
 
 pub struct Pool<D: Driver> {
-    pub driver: D,
+    driver: D,
     idle: Mutex<Idle<D::Session>>,
 }
 
@@ -96,29 +102,34 @@ impl<D: Driver> Pool<D> {
 /// One user of a pool, which can wait for the sessions that it abandoned to be stopped.
 pub struct Lender<D: Driver> {
     pool: Arc<Pool<D>>,
+    tap: Tap,
     stopping: TaskTracker,
 }
 
 impl<D: Driver> Clone for Lender<D> {
     fn clone(&self) -> Self {
-        Self { pool: self.pool.clone(), stopping: self.stopping.clone() }
+        Self { pool: self.pool.clone(), tap: self.tap.clone(), stopping: self.stopping.clone() }
     }
 }
 
 impl<D: Driver> Lender<D> {
-    pub fn new(pool: Arc<Pool<D>>) -> Self {
+    pub fn new(pool: Arc<Pool<D>>, tap: Tap) -> Self {
         let stopping = TaskTracker::new();
         stopping.close();
-        Self { pool, stopping }
+        Self { pool, tap, stopping }
     }
 
     pub fn fork(&self) -> Self {
-        Self::new(self.pool.clone())
+        Self::new(self.pool.clone(), self.tap.clone())
+    }
+
+    pub fn driver(&self) -> &D {
+        &self.pool.driver
     }
 
     pub async fn get(&self) -> Result<Conn<D>> {
         let deadline = Instant::now() + FULL_SERVER_PATIENCE;
-        let session = loop {
+        let mut session = loop {
             if let Some(session) = self.pool.take_idle() {
                 break session;
             }
@@ -129,6 +140,7 @@ impl<D: Driver> Lender<D> {
                 opened => break opened?,
             }
         };
+        D::set_tap(&mut session, self.tap.clone());
         Ok(Conn { session: Some(session), lender: self.clone() })
     }
 
@@ -149,6 +161,14 @@ impl<D: Driver> Conn<D> {
     /// For a session that is idle and outside any transaction.
     pub fn release(mut self) {
         self.lender.pool.put(self.session.take().expect(HELD));
+    }
+
+    /// For a session that nobody else may get. One that is `busy` has its statement stopped first.
+    pub async fn close(mut self, busy: bool) {
+        let lender = self.lender.clone();
+        self.session.take_if(|_| !busy);
+        drop(self);
+        lender.stopped().await;
     }
 }
 

@@ -94,8 +94,11 @@ impl Running {
             Err(error) => {
                 let outcome = match (error.kind, group.len()) {
                     (ErrorKind::Canceled, _) => Outcome::Canceled,
-                    (_, 1) => Outcome::Failed(error.message),
-                    (_, tied) => Outcome::Failed(format!("{error} ({tied} tables tied by foreign keys fail together)")),
+                    (_, 1) => Outcome::Failed(error),
+                    (_, tied) => {
+                        let message = format!("{error} ({tied} tables tied by foreign keys fail together)");
+                        Outcome::Failed(Error::new(error.kind, message))
+                    }
                 };
                 group.iter().for_each(|stream| observer.ended(&stream.info.into, outcome.clone()));
                 if !self.copy.continue_on_error {

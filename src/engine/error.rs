@@ -55,6 +55,11 @@ impl Error {
         Self { kind: ErrorKind::Row, ..Self::in_column(column, problem) }
     }
 
+    /// Whether the same work may well succeed a little later.
+    pub fn is_passing(&self) -> bool {
+        matches!(self.kind, ErrorKind::Network | ErrorKind::Contention)
+    }
+
     pub fn context(self, place: impl std::fmt::Display) -> Self {
         Self { message: format!("{place}: {}", self.message), ..self }
     }

@@ -9,6 +9,7 @@ pub mod cursor;
 pub mod destination;
 mod diff;
 mod error;
+pub mod expression;
 mod fingerprint;
 mod group;
 pub mod hash_list;

@@ -1,4 +1,6 @@
+use super::Error;
 use super::checkpoint::Receipt;
+use crate::model::log::{Grain, LogLevel};
 use crate::model::verify::Comparison;
 
 /// Hears how the streams fare. Each is known by its destination table.
@@ -10,7 +12,12 @@ pub trait Observer: Send + Sync {
     fn rejected(&self, into: &str, rows: u64);
     fn compared(&self, into: &str, comparison: Comparison);
     fn ended(&self, into: &str, outcome: Outcome);
-    fn warn(&self, into: Option<&str>, message: &str);
+    /// Adds a line to the log, if such lines are kept.
+    fn note(&self, level: LogLevel, grain: Grain, into: Option<&str>, message: std::fmt::Arguments<'_>);
+
+    fn warn(&self, into: Option<&str>, message: &str) {
+        self.note(LogLevel::Warning, Grain::Streams, into, format_args!("{message}"));
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -27,6 +34,6 @@ pub enum Outcome {
     Recovered(Receipt),
     /// It was compared, and nothing differs.
     Equal,
-    Failed(String),
+    Failed(Error),
     Canceled,
 }

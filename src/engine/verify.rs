@@ -88,12 +88,14 @@ impl Copy {
 fn outcome(stream: &Stream, found: Result<Comparison>) -> Outcome {
     let (name, into) = (&stream.info.name, &stream.info.into);
     match found {
-        Ok(_) if stream.load.creates() => Outcome::Failed(format!("{name}: the destination has no table \"{into}\"")),
+        Ok(_) if stream.load.creates() => {
+            Outcome::Failed(Error::refused(format!("{name}: the destination has no table \"{into}\"")))
+        }
         Ok(found) if found.is_equal() => Outcome::Equal,
-        Ok(Comparison { missing, extra, different, .. }) => Outcome::Failed(format!(
+        Ok(Comparison { missing, extra, different, .. }) => Outcome::Failed(Error::refused(format!(
             "{name}: \"{into}\" differs from it: {missing} rows are missing, {extra} are extra and {different} are different"
-        )),
+        ))),
         Err(error) if error.kind == ErrorKind::Canceled => Outcome::Canceled,
-        Err(error) => Outcome::Failed(error.message),
+        Err(error) => Outcome::Failed(error),
     }
 }

@@ -1,26 +1,40 @@
 //! One module for each job type. A job resolves its names, checks capabilities and assembles the engine's parts.
 
+mod check;
+mod endpoints;
+pub mod expressions;
+mod http;
+mod known;
 mod replicate;
+mod script;
 mod session;
+mod sql;
 mod verify;
 
-use std::collections::HashMap;
+use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
+use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use crate::connectors::{Connectors, Endpoint};
+pub use self::check::{Findings, Setting, check, check_live, undeclared};
+pub use self::endpoints::{Endpoints, endpoint};
+use crate::connectors::Connectors;
 use crate::engine::aside::Shelf;
 use crate::engine::budget::Budget;
 use crate::engine::observer::Observer;
-use crate::engine::plan::Purpose;
 use crate::engine::{self, Error};
-use crate::model::connection_test::Usage;
-use crate::model::definition::{Definition, Job};
-use crate::model::fault::Fault;
-use crate::model::sync_record::StepSync;
-use crate::store::{self, Db, Lease, StoredConnection};
+use crate::model::job::Job;
+use crate::model::log::{Grain, LogLevel};
+use crate::model::scope::Scope;
+use crate::model::sync_record::{StateKey, StepSync};
+use crate::model::value::Values;
+use crate::store::Lease;
+
+const MAX_OUTPUT_BYTES: usize = 1 << 20;
 
 /// What all jobs of the process share.
 pub struct Workshop {
@@ -28,103 +42,86 @@ pub struct Workshop {
     pub budget: Budget,
     /// Data work has threads of its own, so that the API stays quick while it fills the cores.
     pub runtime: tokio::runtime::Handle,
+    /// Present where the operator allows scripts.
+    pub python: Option<PathBuf>,
 }
 
 impl Workshop {
     /// Runs data work, and stops it if the caller goes away.
-    pub async fn run<T: Send + 'static>(
+    pub async fn run<T: Send + 'static, E: From<Error> + Send + 'static>(
         &self,
-        work: impl Future<Output = engine::Result<T>> + Send + 'static,
-    ) -> engine::Result<T> {
-        tokio_util::task::AbortOnDropHandle::new(self.runtime.spawn(work)).await?
+        work: impl Future<Output = Result<T, E>> + Send + 'static,
+    ) -> Result<T, E> {
+        tokio_util::task::AbortOnDropHandle::new(self.runtime.spawn(work)).await.map_err(Error::from)?
     }
 }
 
-/// One step of one run, as its job sees it.
+#[async_trait]
+pub trait Journal: Send + Sync {
+    /// Puts on disk that the step is about to do what can be neither undone nor looked up. If the service then
+    /// stops, the step fails rather than does it twice.
+    async fn pass_undoing(&self) -> engine::Result<()>;
+}
+
+/// One attempt at one step of one run, as its job sees it.
 pub struct StepContext {
     pub workshop: Arc<Workshop>,
-    pub endpoints: Arc<Endpoints>,
-    pub pipeline: Uuid,
-    pub step: Uuid,
+    pub endpoints: Endpoints,
+    pub scope: Scope,
+    pub state: StateKey,
     pub lease: Lease,
-    /// An earlier worker may have done part of this step.
-    pub resumed: bool,
+    /// The runs that may have done part of this step already. An earlier worker or attempt makes this run one.
+    pub begun_in: Vec<Uuid>,
+    /// The streams that are known to have succeeded.
+    pub done: HashSet<String>,
+    /// Whether the step has `retries`.
+    pub may_repeat: bool,
     pub sync: StepSync,
     pub observer: Arc<dyn Observer>,
+    pub journal: Arc<dyn Journal>,
     pub shelf: Arc<dyn Shelf>,
     pub cancel: CancellationToken,
 }
 
-/// The connections that a definition names, as far as they exist.
-pub struct Endpoints(HashMap<String, Endpoint>);
-
-impl Endpoints {
-    pub async fn resolve(db: &mut Db, workspace: Uuid, definition: &Definition) -> store::Result<Self> {
-        let mut endpoints = HashMap::new();
-        for name in &definition.connections(Usage::Source) | &definition.connections(Usage::Destination) {
-            let found = db.connection(workspace, name).await?.filter(|stored| stored.connection.name == name);
-            endpoints.extend(found.map(|stored| (name.to_owned(), endpoint(stored))));
-        }
-        Ok(Self(endpoints))
+impl StepContext {
+    fn note(&self, level: LogLevel, message: std::fmt::Arguments<'_>) {
+        self.observer.note(level, Grain::Steps, None, message);
     }
 
-    fn get(&self, name: &str) -> engine::Result<&Endpoint> {
-        self.0.get(name).ok_or_else(|| Error::refused(format!("there is no connection named \"{name}\"")))
+    async fn unless_canceled<T>(&self, work: impl Future<Output = engine::Result<T>>) -> engine::Result<T> {
+        self.cancel.run_until_cancelled(work).await.unwrap_or_else(|| Err(Error::canceled()))
     }
 }
 
-pub fn endpoint(StoredConnection { connection, secrets }: StoredConnection) -> Endpoint {
-    Endpoint { settings: connection.settings, secrets, read_only: connection.read_only }
+pub struct Failure {
+    pub error: Error,
+    /// How long the other side asks to be left alone.
+    pub retry_after: Option<Duration>,
 }
 
-/// Every fault that shows without reaching a connection.
-pub fn check(definition: &Definition, endpoints: &Endpoints) -> Vec<Fault> {
-    let mut faults = definition.faults();
-    for (index, step) in definition.steps.iter().enumerate() {
-        let found = check_job(&step.job, endpoints);
-        faults.extend(found.into_iter().map(|fault| fault.under(&format!("/steps/{index}"))));
-    }
-    faults
-}
-
-fn check_job(job: &Job, endpoints: &Endpoints) -> Vec<Fault> {
-    match job {
-        Job::Replicate(job) => replicate::check(job, endpoints, Purpose::Copy),
-        Job::Verify(job) => verify::check(job, endpoints),
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { error, retry_after: None }
     }
 }
 
-#[derive(Default)]
-pub struct Findings {
-    pub faults: Vec<Fault>,
-    pub warnings: Vec<Fault>,
-}
-
-/// What the connections themselves have against a definition. Nothing is written to them.
-pub async fn check_live(definition: &Definition, endpoints: &Endpoints, connectors: &Connectors) -> Findings {
-    let mut all = Findings::default();
-    let mut written = Vec::new();
-    for (index, step) in definition.steps.iter().enumerate() {
-        let (job, purpose) = match &step.job {
-            Job::Replicate(job) => (job.clone(), Purpose::Copy),
-            Job::Verify(job) => (job.as_copy(), verify::purpose(job)),
-        };
-        if !job.faults().is_empty() || !check_job(&step.job, endpoints).is_empty() {
-            continue;
-        }
-        let found = replicate::check_live((&job, purpose), endpoints, connectors, written.contains(&job.source)).await;
-        written.extend((purpose != Purpose::Verify).then_some(job.destination));
-        let placed = |fault: Fault| fault.under(&format!("/steps/{index}"));
-        all.faults.extend(found.faults.into_iter().map(placed));
-        all.warnings.extend(found.warnings.into_iter().map(placed));
-    }
-    all
+fn check_size(outputs: &Values) -> engine::Result<()> {
+    let bytes: usize = outputs.iter().map(|(name, value)| name.len() + value.text().map_or(0, |text| text.len())).sum();
+    let problem =
+        || Error::refused(format!("the outputs take {bytes} bytes, and a step's may take {MAX_OUTPUT_BYTES}"));
+    (bytes <= MAX_OUTPUT_BYTES).then_some(()).ok_or_else(problem)
 }
 
 /// Faults of single streams go to the observer. An error means that the step failed as a whole.
-pub async fn run(job: Job, context: StepContext) -> engine::Result<()> {
-    match job {
-        Job::Replicate(job) => replicate::run(&job, context).await,
-        Job::Verify(job) => verify::run(&job, context).await,
-    }
+pub async fn run(job: Job, context: StepContext) -> Result<Values, Failure> {
+    let outputs = match &job {
+        Job::Replicate(job) => replicate::run(job, context).await.map(|()| Values::new())?,
+        Job::Verify(job) => verify::run(job, context).await.map(|()| Values::new())?,
+        Job::Sql(job) => sql::run(job, &context).await?,
+        Job::Http(call) => http::run(call, &context).await?,
+        Job::Script(script) => script::run(script, &context).await?,
+        Job::Variables(job) => expressions::assign(job, &context.scope)?,
+    };
+    check_size(&outputs)?;
+    Ok(outputs)
 }

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Endpoints, StepContext};
+use super::{Endpoints, StepContext, replicate};
 use crate::connectors::Connectors;
 use crate::engine::checkpoint::{REPAIR_OWNER, States};
 use crate::engine::copy::Copy;
 use crate::engine::destination::{Claim, Destination};
 use crate::engine::observer::Outcome;
-use crate::engine::plan::{History, Plan, Planner, Purpose};
+use crate::engine::plan::{EntrySql, History, Plan, Planner, Purpose};
 use crate::engine::source::Source;
 use crate::engine::{Error, ErrorKind, Result};
 use crate::model::replicate::Replicate;
@@ -39,6 +39,7 @@ pub async fn open_destination(
 
 pub struct Session<'a> {
     job: &'a Replicate,
+    sql: Vec<Result<EntrySql>>,
     copy: Copy,
     history: History,
     writes: bool,
@@ -51,22 +52,24 @@ impl<'a> Session<'a> {
             owner: format!(
                 "{}{}/{}",
                 if purpose == Purpose::Repair { REPAIR_OWNER } else { "" },
-                context.pipeline,
-                context.step
+                context.state.home,
+                context.state.step
             ),
             run: context.lease.run,
             fence: context.lease.fence,
             state_schema: job.state_schema.clone().or_else(|| job.schema.clone()),
         };
-        let (writes, mut history) = (purpose != Purpose::Verify, History::default());
-        if context.resumed && writes {
+        let (writes, mut history) =
+            (purpose != Purpose::Verify, History { done: context.done.clone(), ..History::default() });
+        if !context.begun_in.is_empty() && writes {
             for (into, state) in recover(job, &context, &claim).await? {
-                if state.run == claim.run.to_string() {
+                let is_ours = context.begun_in.iter().any(|run| run.to_string() == state.run);
+                if is_ours && history.done.insert(into.clone()) {
                     context.observer.ended(&into, Outcome::Recovered(state.read()?.receipt));
-                    history.done.insert(into);
                 }
             }
         }
+        let sql = replicate::all_sql(job, endpoints, &context.scope)?;
         let connectors = &workshop.connectors;
         let opening = async {
             tokio::try_join!(
@@ -74,7 +77,7 @@ impl<'a> Session<'a> {
                 open_destination(job, endpoints, connectors, purpose)
             )
         };
-        let (source, destination) = cancel.run_until_cancelled(opening).await.ok_or_else(Error::canceled)??;
+        let (source, destination) = context.unless_canceled(opening).await?;
         let copy = Copy {
             source,
             destination,
@@ -88,12 +91,12 @@ impl<'a> Session<'a> {
             observer: context.observer,
             shelf: context.shelf,
         };
-        Ok(Self { job, copy, history: History { sync: context.sync, ..history }, writes })
+        Ok(Self { job, sql, copy, history: History { sync: context.sync, ..history }, writes })
     }
 
     async fn plan(&self, purpose: Purpose) -> Result<Plan> {
         let (source, destination) = (self.copy.source.as_ref(), self.copy.destination.as_ref());
-        Planner { job: self.job, source, destination, purpose, history: &self.history }.plan().await
+        Planner { job: self.job, sql: &self.sql, source, destination, purpose, history: &self.history }.plan().await
     }
 
     /// Brings the destination's tables up to date with the source's columns, and plans against what they then are.
@@ -157,5 +160,5 @@ async fn recover(job: &Replicate, context: &StepContext, claim: &Claim) -> Resul
     };
     let silent = |_| Error::new(ErrorKind::Network, "the destination did not answer");
     let states = tokio::time::timeout(RECOVERY_PATIENCE, read).await.map_err(silent).flatten();
-    states.map_err(|error| error.context("what the interrupted run had published is unknown"))
+    states.map_err(|error| error.context("what was published before is unknown"))
 }

@@ -5,14 +5,15 @@ use super::{Endpoints, StepContext, replicate};
 use crate::engine::Result;
 use crate::engine::plan::Purpose;
 use crate::model::fault::Fault;
+use crate::model::template::Lookup;
 use crate::model::verify::Verify;
 
 pub fn purpose(job: &Verify) -> Purpose {
     if job.repairs() { Purpose::Repair } else { Purpose::Verify }
 }
 
-pub fn check(job: &Verify, endpoints: &Endpoints) -> Vec<Fault> {
-    let mut faults = replicate::check(&job.as_copy(), endpoints, purpose(job));
+pub fn check(job: &Verify, endpoints: &Endpoints, lookup: Lookup<'_>) -> Vec<Fault> {
+    let mut faults = replicate::check(&job.as_copy(), endpoints, purpose(job), lookup);
     if job.state_schema.is_some() && !job.repairs() {
         faults.push(Fault::new("/state_schema", "`state_schema` needs `repair`, without which nothing is written"));
     }

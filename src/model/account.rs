@@ -178,7 +178,15 @@ pub struct CreatedApiKey {
 }
 
 word_enum! {
-    pub enum ResourceKind { User, Workspace, Member, ApiKey, Connection, Pipeline, Run }
+    pub enum ResourceKind { User, Workspace, Member, ApiKey, Connection, Job, Pipeline, Run }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+pub struct ResourceLink {
+    #[serde(rename = "type")]
+    pub kind: ResourceKind,
+    pub id: Uuid,
+    pub name: String,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -215,7 +223,11 @@ pub struct AuditFilter {
 #[derive(Debug, Deserialize, ToSchema)]
 pub struct NewTicket {
     /// The one path that it opens, without a query.
-    #[schema(max_length = 2048, pattern = "^/v1/[^?]+/download$", example = "/v1/runs/0190…/rejects/download")]
+    #[schema(
+        max_length = 2048,
+        pattern = "^/v1/[^?]+/(download|export|events)$",
+        example = "/v1/runs/0190…/rejects/download"
+    )]
     pub path: String,
 }
 

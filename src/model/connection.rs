@@ -8,10 +8,11 @@ use uuid::Uuid;
 
 use super::database_url::{DatabaseUrl, UrlRules};
 use super::fault::Fault;
+use super::http_connection::{AuthInput, HttpInput, HttpSettings};
 use super::word_enum;
 
 word_enum! {
-    pub enum ConnectionType { Postgres, Mysql, Sqlite }
+    pub enum ConnectionType { Postgres, Mysql, Sqlite, Http }
 }
 
 pub const POSTGRES_URL: UrlRules = UrlRules {
@@ -90,9 +91,13 @@ pub struct FileSettings {
 #[derive(Debug, Deserialize, ToSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum SettingsInput {
+    /// A PostgreSQL database, as a source, a destination and for `sql` steps.
     Postgres(ServerInput),
+    /// A MySQL or MariaDB database, as a source, a destination and for `sql` steps.
     Mysql(ServerInput),
+    /// A SQLite file, as a source, a destination and for `sql` steps.
     Sqlite(FileSettings),
+    Http(HttpInput),
 }
 
 /// The part of a connection that may be shown.
@@ -102,11 +107,13 @@ pub enum Settings {
     Postgres(ServerSettings),
     Mysql(ServerSettings),
     Sqlite(FileSettings),
+    Http(HttpSettings),
 }
 
 /// The part of a connection that is sealed.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Secrets {
+    /// Or the token or header value of an `http` connection.
     #[serde(serialize_with = "expose")]
     pub password: Option<SecretString>,
     #[serde(serialize_with = "expose")]
@@ -153,6 +160,8 @@ pub struct ConnectionChange {
     pub tls: Option<TlsInput>,
     #[schema(min_length = 1, max_length = 1024)]
     pub path: Option<String>,
+    /// Replaces an `http` connection's sign-in. A URL with another scheme, host or port needs it again.
+    pub auth: Option<AuthInput>,
 }
 
 #[derive(Debug, Clone, Serialize, ToSchema)]
@@ -182,6 +191,7 @@ impl Settings {
             Self::Postgres(_) => ConnectionType::Postgres,
             Self::Mysql(_) => ConnectionType::Mysql,
             Self::Sqlite(_) => ConnectionType::Sqlite,
+            Self::Http(_) => ConnectionType::Http,
         }
     }
 
@@ -193,7 +203,10 @@ impl Settings {
             return Err(Fault::new("/type", "a connection's type can't change; create another connection"));
         }
         match self {
-            Self::Postgres(_) | Self::Mysql(_) if change.path.is_some() => Err(foreign("path")),
+            Self::Postgres(_) | Self::Mysql(_) | Self::Http(_) if change.path.is_some() => Err(foreign("path")),
+            Self::Http(_) if change.password.is_some() => Err(foreign("password")),
+            Self::Http(api) => api.changed(stored, change).map(|(api, secrets)| (Self::Http(api), secrets)),
+            _ if change.auth.is_some() => Err(foreign("auth")),
             Self::Postgres(server) => SettingsInput::Postgres(server.changed(stored, change, &POSTGRES_URL)?).split(),
             Self::Mysql(server) => SettingsInput::Mysql(server.changed(stored, change, &MYSQL_URL)?).split(),
             Self::Sqlite(_) if change.url.is_some() => Err(foreign("url")),
@@ -215,6 +228,7 @@ impl SettingsInput {
             }
             Self::Mysql(input) => input.split(&MYSQL_URL).map(|(server, secrets)| (Settings::Mysql(server), secrets)),
             Self::Sqlite(file) => Ok((Settings::Sqlite(file), Secrets::default())),
+            Self::Http(input) => input.split().map(|(api, secrets)| (Settings::Http(api), secrets)),
         }
     }
 }
@@ -248,22 +262,13 @@ impl ServerInput {
             (None, None) if tls.client_certificate.is_some() => TlsMode::Require,
             (None, None) => TlsMode::Prefer,
         };
-        if tls.client_certificate.is_some() != tls.client_key.is_some() {
-            return Err(Fault::new("/tls/client_key", "`client_certificate` and `client_key` go together"));
-        }
-        if mode < TlsMode::Require && (tls.ca_certificate.is_some() || tls.client_certificate.is_some()) {
-            return Err(Fault::new("/tls/mode", format!("certificates need a mode that insists on TLS, not `{mode}`")));
-        }
+        let (tls, client_key) = tls.split(mode)?;
         if self.password.is_some() && url.password.is_some() {
             return Err(Fault::new("/password", "the URL holds a password too; give only one"));
         }
         let password = self.password.or(url.password).filter(|password| !password.expose_secret().is_empty());
-        let settings = ServerSettings {
-            url: url.public,
-            has_password: password.is_some(),
-            tls: Tls { mode, ca_certificate: tls.ca_certificate, client_certificate: tls.client_certificate },
-        };
-        Ok((settings, Secrets { password, client_key: tls.client_key }))
+        let settings = ServerSettings { url: url.public, has_password: password.is_some(), tls };
+        Ok((settings, Secrets { password, client_key }))
     }
 }
 
@@ -272,27 +277,53 @@ impl ServerSettings {
         let url = change.url.unwrap_or_else(|| self.url.clone().into());
         let (old, new) = (parse_url(&self.url, rules)?, parse_url(url.expose_secret(), rules)?);
         let moved = (&old.host, old.port) != (&new.host, new.port);
-        let keep = |secret: &Option<SecretString>, pointer: &str| match secret {
-            Some(_) if moved => Err(Fault::new(pointer, "the host or port changes, so send this secret again")),
-            _ => Ok(secret.clone()),
-        };
-
         let password = match change.password {
-            None if new.password.is_none() => keep(&stored.password, "/password")?,
+            None if new.password.is_none() => kept_secret(&stored.password, moved, "/password")?,
             given => given,
         };
-        let mut tls = match change.tls {
-            Some(tls) => tls,
-            None => TlsInput {
-                mode: tls_mode_in(&new)?.or(Some(self.tls.mode)),
-                ca_certificate: self.tls.ca_certificate.clone(),
-                client_certificate: self.tls.client_certificate.clone(),
-                client_key: None,
-            },
-        };
-        if tls.client_key.is_none() && tls.client_certificate == self.tls.client_certificate {
-            tls.client_key = keep(&stored.client_key, "/tls/client_key")?;
-        }
+        let tls = self.tls.changed(change.tls, tls_mode_in(&new)?.or(Some(self.tls.mode)), stored, moved)?;
         Ok(ServerInput { url, password, tls: Some(tls) })
+    }
+}
+
+pub(super) fn kept_secret(
+    secret: &Option<SecretString>,
+    moved: bool,
+    pointer: &str,
+) -> Result<Option<SecretString>, Fault> {
+    match secret {
+        Some(_) if moved => Err(Fault::new(pointer, "the host or port changes, so send this secret again")),
+        _ => Ok(secret.clone()),
+    }
+}
+
+impl TlsInput {
+    pub(super) fn split(self, mode: TlsMode) -> Result<(Tls, Option<SecretString>), Fault> {
+        let Self { ca_certificate, client_certificate, client_key, .. } = self;
+        if client_certificate.is_some() != client_key.is_some() {
+            return Err(Fault::new("/tls/client_key", "`client_certificate` and `client_key` go together"));
+        }
+        if mode < TlsMode::Require && (ca_certificate.is_some() || client_certificate.is_some()) {
+            return Err(Fault::new("/tls/mode", format!("certificates need a mode that insists on TLS, not `{mode}`")));
+        }
+        Ok((Tls { mode, ca_certificate, client_certificate }, client_key))
+    }
+}
+
+impl Tls {
+    /// `mode` is for a change that leaves the TLS options out.
+    pub(super) fn changed(
+        &self,
+        given: Option<TlsInput>,
+        mode: Option<TlsMode>,
+        stored: &Secrets,
+        moved: bool,
+    ) -> Result<TlsInput, Fault> {
+        let Self { ca_certificate, client_certificate, .. } = self.clone();
+        let mut tls = given.unwrap_or(TlsInput { mode, ca_certificate, client_certificate, client_key: None });
+        if tls.client_key.is_none() && tls.client_certificate == self.client_certificate {
+            tls.client_key = kept_secret(&stored.client_key, moved, "/tls/client_key")?;
+        }
+        Ok(tls)
     }
 }

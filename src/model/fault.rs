@@ -21,6 +21,14 @@ impl Fault {
         Self { pointer: format!("{prefix}{}", self.pointer), ..self }
     }
 
+    /// The same fault, seen from the part at `prefix`. A fault outside that part is put under `elsewhere`.
+    pub fn inside(self, prefix: &str, elsewhere: &str) -> Self {
+        match self.is_within(prefix) {
+            true => Self { pointer: self.pointer[prefix.len()..].to_owned(), ..self },
+            false => self.under(elsewhere),
+        }
+    }
+
     /// Whether this fault is about the value at `pointer` or a part of it.
     pub fn is_within(&self, pointer: &str) -> bool {
         self.pointer.strip_prefix(pointer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))

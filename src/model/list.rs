@@ -69,6 +69,10 @@ impl<K: SortKey> ListQuery<K> {
         Self { limit: Some(limit), sort: None, cursor, search: None, total: false }
     }
 
+    pub fn matching(self, search: Option<String>, sort: Option<Sort<K>>) -> Self {
+        Self { search, sort, ..self }
+    }
+
     pub fn limit(&self) -> usize {
         self.limit.unwrap_or(DEFAULT_LIMIT) as usize
     }

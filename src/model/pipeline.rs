@@ -8,6 +8,7 @@ use uuid::Uuid;
 use super::account::{Actor, Role};
 use super::definition::Definition;
 use super::list::{Sort, SortKey};
+use super::log::LogSettings;
 use super::run::RunSummary;
 use super::sync_state::SyncDecision;
 use super::word_enum;
@@ -41,6 +42,8 @@ pub struct PipelineSummary {
     pub status: PipelineStatus,
     /// The number of the active version.
     pub version: u32,
+    pub log: LogSettings,
+    /// In all branches.
     pub step_count: u32,
     /// The connections that the active version reads.
     pub sources: Vec<String>,
@@ -75,6 +78,8 @@ pub struct NewPipeline {
     #[serde(default)]
     #[schema(max_length = 4096)]
     pub description: String,
+    #[serde(default)]
+    pub log: LogSettings,
     pub definition: Definition,
 }
 
@@ -85,16 +90,19 @@ pub struct PipelineChange {
     pub name: Option<String>,
     #[schema(max_length = 4096)]
     pub description: Option<String>,
+    /// Replaces both settings, for the runs that are queued from now on.
+    pub log: Option<LogSettings>,
 }
 
 #[derive(Debug, Deserialize, ToSchema)]
-#[expect(dead_code, reason = "the contract checks `name` and `description` before the body is read")]
+#[expect(dead_code, reason = "the contract checks `description` and `log` before the body is read")]
 pub struct ValidationRequest {
-    /// Checked as on creation, so that the same body serves both.
+    /// The same body serves for creation. A pipeline that has this name already is the one that the definition is for.
     #[schema(format = "name", min_length = 1, max_length = 255)]
     pub name: Option<String>,
     #[schema(max_length = 4096)]
     pub description: Option<String>,
+    pub log: Option<LogSettings>,
     pub definition: Definition,
     /// Also plans the copies against the connections, without writing to them.
     #[serde(default)]

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::fault::Fault;
 use super::pattern::is_pattern;
 use super::stream_options::{StreamOptions, StreamSettings, WriteMode};
-use super::word_enum;
+use super::{statement_entry, template, word_enum};
 
 word_enum! {
     /// What a created table gets. `data_only`: the rows, the primary key, NOT NULL and the closest exact types.
@@ -74,7 +74,8 @@ pub struct Replicate {
     pub write_batch_size: Option<u32>,
 }
 
-/// A table's name, a pattern with `*`, or a table or query with options.
+/// A table's name, a pattern with `*`, a statement such as `REPLICATE [Audit] SELECT * FROM [Log]`, or a table or
+/// query with options.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(untagged)]
 pub enum TableEntry {
@@ -107,6 +108,9 @@ pub struct TableChoice {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(min_items = 1)]
     pub key: Option<Vec<String>>,
+    /// The query is from a statement, in which brackets quote names.
+    #[serde(skip)]
+    pub bracketed: bool,
 }
 
 /// Options that the step has too override the step's.
@@ -129,7 +133,8 @@ impl TableEntry {
     pub fn options(&self) -> TableOptions {
         match self {
             Self::Name(name) => {
-                let choice = TableChoice { name: Some(name.clone()), ..TableChoice::default() };
+                let named = || TableChoice { name: Some(name.clone()), ..TableChoice::default() };
+                let choice = statement_entry::parse(name).and_then(Result::ok).unwrap_or_else(named);
                 TableOptions { choice, ..TableOptions::default() }
             }
             Self::Options(options) => (**options).clone(),
@@ -152,6 +157,12 @@ impl Replicate {
         if self.schema.is_some() && self.preserves_schemas() {
             faults.push(Fault::new("/schema", "give `schema` or `preserve_schemas`, not both"));
         }
+        let start = self.options.start.as_ref().map(ToString::to_string);
+        faults.extend(refuse_variables([
+            ("/schema", &self.schema),
+            ("/state_schema", &self.state_schema),
+            ("/start", &start),
+        ]));
         let tables: Vec<_> = self.tables.iter().map(TableEntry::options).collect();
         let streams: Vec<_> = tables.iter().map(|table| self.settings_of(table)).collect();
         faults.extend(self.options.faults(&streams));
@@ -161,6 +172,10 @@ impl Replicate {
         let mut targets = HashSet::new();
         for (index, (table, stream)) in tables.iter().zip(&streams).enumerate() {
             let pointer = format!("/tables/{index}");
+            if let TableEntry::Name(text) = &self.tables[index] {
+                faults
+                    .extend(statement_entry::parse(text).and_then(Result::err).map(|form| Fault::new(&pointer, form)));
+            }
             faults.extend(self.table_faults(table, stream).into_iter().map(|fault| fault.under(&pointer)));
             if let Some(target) = table.choice.target().filter(|name| !targets.insert(*name)) {
                 faults.push(Fault::new(pointer, format!("an earlier entry loads \"{target}\" too")));
@@ -228,14 +243,11 @@ impl TableChoice {
             _ => {}
         }
         for (pointer, sql) in [("/query", &self.query), ("/where", &self.filter)] {
-            match sql {
-                Some(sql) if sql.trim().is_empty() => faults.push(Fault::new(pointer, "the SQL is empty")),
-                Some(sql) if sql.contains("{pipeline:") => {
-                    faults.push(Fault::new(pointer, "this release has no pipeline variables; write the value itself"));
-                }
-                _ => {}
+            if sql.as_ref().is_some_and(|sql| sql.trim().is_empty()) {
+                faults.push(Fault::new(pointer, "the SQL is empty"));
             }
         }
+        faults.extend(refuse_variables([("", &self.name), ("/into", &self.into)]));
         for (field, names) in [("columns", &self.columns), ("key", &self.key)] {
             let mut seen = HashSet::new();
             for (index, name) in names.iter().flatten().enumerate().filter(|(_, name)| !seen.insert(*name)) {
@@ -249,4 +261,11 @@ impl TableChoice {
         }
         faults
     }
+}
+
+fn refuse_variables<'a>(
+    fields: impl IntoIterator<Item = (&'a str, &'a Option<String>)>,
+) -> impl Iterator<Item = Fault> {
+    let with_variables = fields.into_iter().filter(|(_, text)| text.as_deref().is_some_and(template::mentions));
+    with_variables.map(|(pointer, _)| Fault::new(pointer, "a variable can stand only in a table's `query` or `where`"))
 }

@@ -1,13 +1,16 @@
-//! One execution of a pipeline.
+//! One execution of a pipeline or a saved job.
 
 use chrono::{DateTime, Utc};
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
 use super::account::Actor;
-use super::definition::{Definition, JobType};
-use super::list::{Sort, SortKey};
+use super::definition::Definition;
+use super::snapshot::Resolved;
+use super::step::StepType;
+use super::value::{self, Value, Values};
 use super::verify::Comparison;
 use super::word_enum;
 
@@ -33,14 +36,22 @@ impl WorkStatus {
 }
 
 word_enum! {
-    pub enum Trigger { Manual }
+    pub enum Trigger { Manual, Retry }
 }
 
-/// A run takes no options.
 #[derive(Debug, Default, Deserialize, ToSchema)]
-pub struct NewRun {}
+pub struct NewRun {
+    /// Values for the variables that are `overridable`.
+    #[serde(default)]
+    #[schema(value_type = Object, example = json!({"cutoff": "2026-06-01"}))]
+    pub variables: IndexMap<String, serde_json::Value>,
+}
 
-#[derive(Debug, Clone, Copy, Default, Serialize, ToSchema)]
+/// There are no options.
+#[derive(Debug, Deserialize, ToSchema)]
+pub struct NoOptions {}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, ToSchema)]
 pub struct Counts {
     pub rows_read: u64,
     /// While a stream runs, the rows staged; afterwards, the rows published.
@@ -65,6 +76,14 @@ impl Counts {
         })
     }
 
+    pub fn as_outputs(&self) -> Values {
+        let Self { rows_read, rows_written, rows_rejected, rows_deleted, rows_estimated } = *self;
+        let counts =
+            [rows_read, rows_written, rows_rejected, rows_deleted].map(Some).into_iter().chain([rows_estimated]);
+        let names = ["read", "written", "rejected", "deleted", "estimated"].map(|fate| format!("rows_{fate}"));
+        names.into_iter().zip(counts.map(|rows| rows.map_or(Value::Null, Value::integer))).collect()
+    }
+
     fn expected_rows(&self) -> u64 {
         self.rows_estimated.unwrap_or(0).max(self.rows_read)
     }
@@ -82,17 +101,34 @@ impl Counts {
 #[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct RunSummary {
     pub id: Uuid,
-    pub pipeline_id: Uuid,
-    pub pipeline_name: String,
-    pub version: u32,
+    /// Null for a job that ran alone, as are `pipeline_name` and `version`.
+    #[schema(required)]
+    pub pipeline_id: Option<Uuid>,
+    #[schema(required)]
+    pub pipeline_name: Option<String>,
+    #[schema(required)]
+    pub version: Option<u32>,
+    /// Of a job that ran alone.
+    #[schema(required)]
+    pub job_id: Option<Uuid>,
+    #[schema(required)]
+    pub job_name: Option<String>,
+    /// The connections that it loads.
+    pub destinations: Vec<String>,
     pub status: RunStatus,
     pub trigger: Trigger,
     pub triggered_by: Actor,
+    /// The run that it goes on from.
+    #[schema(required)]
+    pub retry_of: Option<Uuid>,
     pub queued_at: DateTime<Utc>,
     #[schema(required)]
     pub started_at: Option<DateTime<Utc>>,
     #[schema(required)]
     pub finished_at: Option<DateTime<Utc>>,
+    /// From its start to its end. Null until it has had both.
+    #[schema(required)]
+    pub duration_seconds: Option<f64>,
     /// How often the service died during this run.
     pub interruptions: u32,
     #[serde(flatten)]
@@ -103,17 +139,29 @@ pub struct RunSummary {
     pub error: Option<String>,
 }
 
+impl RunSummary {
+    /// Of its pipeline or job.
+    pub fn name(&self) -> &str {
+        self.pipeline_name.as_deref().or(self.job_name.as_deref()).unwrap_or_default()
+    }
+}
+
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Run {
     #[serde(flatten)]
     pub summary: RunSummary,
+    /// The value of each declared variable when it began.
+    #[serde(serialize_with = "value::plain")]
+    #[schema(value_type = Object)]
+    pub variables: Values,
+    /// All of them, with a `parallel` step before the steps of its branches.
     pub steps: Vec<StepRun>,
-    /// What it runs, as that was when it was queued.
+    /// What it runs, as that was when it was queued, with saved jobs written out.
     pub definition: Definition,
 }
 
 /// Where a step or a stream stands.
-#[derive(Debug, Clone, Serialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
 pub struct Progress {
     pub status: WorkStatus,
     #[schema(required)]
@@ -122,10 +170,13 @@ pub struct Progress {
     pub finished_at: Option<DateTime<Utc>>,
     #[schema(required)]
     pub error: Option<String>,
+    /// It succeeded in a run that this one retries. Its rows are not in this run's totals.
+    pub carried_over: bool,
 }
 
 impl Progress {
-    pub const QUEUED: Self = Self { status: WorkStatus::Queued, started_at: None, finished_at: None, error: None };
+    pub const QUEUED: Self =
+        Self { status: WorkStatus::Queued, started_at: None, finished_at: None, error: None, carried_over: false };
 
     pub fn start(&mut self) {
         *self =
@@ -134,25 +185,78 @@ impl Progress {
 
     pub fn finish(&mut self, status: WorkStatus, error: Option<String>) {
         let finished_at = (status != WorkStatus::Skipped).then(super::now);
-        *self = Self { status, started_at: self.started_at, finished_at, error };
+        *self = Self { status, started_at: self.started_at, finished_at, error, carried_over: false };
     }
 }
 
-#[derive(Debug, Clone, Serialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
 pub struct StepRun {
     pub id: Uuid,
     pub name: String,
+    /// For a step that runs a saved job, the job's type.
     #[serde(rename = "type")]
-    pub kind: JobType,
+    pub kind: StepType,
+    /// The saved job's name.
+    #[schema(required)]
+    pub job: Option<String>,
+    /// The name of the `parallel` step around it.
+    #[schema(required)]
+    pub parent: Option<String>,
+    /// The index of its branch there.
+    #[schema(required)]
+    pub branch: Option<u32>,
     #[serde(flatten)]
     pub progress: Progress,
-    /// The sum of the step's streams.
-    pub outputs: Counts,
+    /// How often it has been started.
+    pub attempts: u32,
+    /// The values that it set. For a step with streams, the sums of their counts.
+    #[serde(serialize_with = "value::plain")]
+    #[schema(value_type = Object)]
+    pub outputs: Values,
     pub streams: Vec<StreamRun>,
+    /// It has begun something that can't be undone or looked up, so only a person may have it done again.
+    #[serde(skip)]
+    pub past_undoing: bool,
+}
+
+impl StepRun {
+    pub fn queued(resolved: &Resolved) -> Vec<Self> {
+        let queued = |placed: super::definition::Placed<'_>| Self {
+            id: placed.step.id.unwrap_or_default(),
+            name: placed.step.name.clone(),
+            kind: placed.step.kind(),
+            job: resolved.saved.get(&placed.step.name).map(|link| link.name.clone()),
+            parent: placed.parent.map(|(parent, _)| parent.name.clone()),
+            branch: placed.parent.map(|(_, branch)| branch as u32),
+            progress: Progress::QUEUED,
+            attempts: 0,
+            outputs: Values::new(),
+            streams: Vec::new(),
+            past_undoing: false,
+        };
+        resolved.definition.walk().into_iter().map(queued).collect()
+    }
+
+    /// The step as a retry begins with it: only what succeeded is kept.
+    pub fn carried_over(mut self) -> Self {
+        self.streams.retain(|stream| stream.progress.status == WorkStatus::Succeeded);
+        self.streams.iter_mut().for_each(|stream| stream.progress.carried_over = true);
+        // A `parallel` step is gone through again, for the steps in it that were skipped.
+        match self.progress.status == WorkStatus::Succeeded && self.kind != StepType::Parallel {
+            true => Self { progress: Progress { carried_over: true, ..self.progress }, ..self },
+            false => Self { progress: Progress::QUEUED, attempts: 0, past_undoing: false, ..self },
+        }
+    }
+
+    pub fn sum_streams(&mut self) {
+        if self.kind.has_streams() {
+            self.outputs = Counts::sum(self.streams.iter().map(|stream| &stream.counts)).as_outputs();
+        }
+    }
 }
 
 /// One table or query being moved.
-#[derive(Debug, Clone, Serialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
 pub struct StreamRun {
     /// The source table, or for a query its `into`.
     #[schema(example = "public.orders")]
@@ -166,64 +270,6 @@ pub struct StreamRun {
     /// What a `verify` step found.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub comparison: Option<Comparison>,
-}
-
-word_enum! {
-    pub enum LogLevel { Info, Warning, Error }
-}
-
-#[derive(Debug, Clone, Serialize, ToSchema)]
-pub struct LogLine {
-    /// Counts up from 1 within the run.
-    pub number: u64,
-    pub created_at: DateTime<Utc>,
-    pub level: LogLevel,
-    #[schema(required)]
-    pub step: Option<String>,
-    /// The stream's destination table.
-    #[schema(required)]
-    pub stream: Option<String>,
-    pub message: String,
-}
-
-word_enum! {
-    pub enum RunSort { QueuedAt }
-}
-
-impl SortKey for RunSort {
-    const DEFAULT: Sort<Self> = Sort { key: Self::QueuedAt, descending: true };
-}
-
-word_enum! {
-    pub enum LogSort { Number }
-}
-
-impl SortKey for LogSort {
-    const DEFAULT: Sort<Self> = Sort { key: Self::Number, descending: false };
-}
-
-#[derive(Debug, Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct RunFilter {
-    #[serde(default)]
-    pub status: Vec<RunStatus>,
-    /// A pipeline's id or name.
-    #[serde(default)]
-    pub pipeline: Vec<String>,
-}
-
-#[derive(Debug, Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct StatusFilter {
-    #[serde(default)]
-    pub status: Vec<RunStatus>,
-}
-
-#[derive(Debug, Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct LogFilter {
-    #[serde(default)]
-    pub level: Vec<LogLevel>,
 }
 
 #[derive(Debug, Deserialize, IntoParams)]

@@ -1,18 +1,22 @@
 //! Finds the streams of a definition, and what a new definition changes for those that have state.
 
-use super::definition::{Job, Step};
+use super::job::Job;
 use super::pattern::Pattern;
 use super::replicate::{Replicate, TableEntry, TableOptions};
+use super::step::Step;
 use super::stream_options::WriteMode;
 use super::sync_record::{Basis, Standing, SyncRecord, find_by_label, stream_label};
 use super::sync_state::StreamChange;
 use super::table_name::TableName;
+use super::template;
+use super::variable::{self, Variables};
 
 /// The entries of one `replicate` step.
 pub struct Entries<'a> {
     step: &'a str,
     job: &'a Replicate,
     entries: Vec<TableOptions>,
+    variables: &'a Variables,
 }
 
 /// A stream as a new definition has it.
@@ -33,9 +37,18 @@ fn named(entry: &TableOptions) -> Option<TableName> {
 }
 
 impl<'a> Entries<'a> {
-    pub fn of(step: &'a Step) -> Option<Self> {
-        let Job::Replicate(job) = &step.job else { return None };
-        Some(Self { step: &step.name, job, entries: job.tables.iter().map(TableEntry::options).collect() })
+    pub fn of(step: &'a Step, variables: &'a Variables) -> Option<Self> {
+        let Job::Replicate(job) = step.job()? else { return None };
+        Some(Self { step: &step.name, job, entries: job.tables.iter().map(TableEntry::options).collect(), variables })
+    }
+
+    /// Whether a variable in the entry's SQL has another default than it has in `active`.
+    fn has_new_defaults(&self, entry: &TableOptions, active: &Self) -> bool {
+        let default =
+            |variables: &Variables, name| variable::find(variables, name).and_then(|(_, own)| own.default_value());
+        let texts = [&entry.choice.query, &entry.choice.filter].into_iter().flatten();
+        let mut used = texts.flat_map(|text| template::references(text).unwrap_or_default());
+        used.any(|used| default(self.variables, used.name) != default(active.variables, used.name))
     }
 
     /// Without the patterns, whose streams only a run can name.
@@ -123,7 +136,14 @@ impl<'a> Entries<'a> {
         let moves = !basis.may_have_destination_of(&record.basis)
             || !TableName::parse(&stream).may_be(&TableName::parse(&record.stream));
         let (step, is_respelled) = (self.step.to_owned(), place_name(&basis) != place_name(&record.basis));
-        Some(Successor { step, stream, changed: changed(&record.basis, &basis), basis, is_respelled, moves })
+        let mut changed = changed(&record.basis, &basis);
+        if changed.is_empty()
+            && basis.cursor.is_some()
+            && active.is_some_and(|active| self.has_new_defaults(entry, active))
+        {
+            changed.push("variables".into());
+        }
+        Some(Successor { step, stream, changed, basis, is_respelled, moves })
     }
 }
 

@@ -9,6 +9,14 @@ use super::stream_options::{CursorValue, ReadMode, WriteMode};
 use super::table_name::TableName;
 use super::types::LogicalType;
 
+/// Whose state it is. A step that becomes a saved job hands the job its key, so the state need not move.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct StateKey {
+    /// The pipeline or job in which the state began.
+    pub home: Uuid,
+    pub step: Uuid,
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct SyncRecord {
     /// Its name within its step, from `stream_label`.

@@ -97,7 +97,7 @@ impl Verify {
 }
 
 /// How a table differed from its source, before any repair.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Comparison {
     pub source_rows: u64,
     /// Without the rows that are marked as deleted.

@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::definition::{Definition, Step};
+use super::definition::{Definition, Placed};
 use super::fault::child_pointer;
+use super::step::Step;
 use super::word_enum;
 
 word_enum! {
@@ -26,43 +27,81 @@ pub struct Change {
     pub kind: ChangeKind,
     #[schema(required)]
     pub step_id: Option<Uuid>,
-    pub step: String,
+    /// Null for a change outside the steps, such as to a variable.
+    #[schema(required)]
+    pub step: Option<String>,
     /// Into the later definition or, for what was removed, the earlier one.
     #[schema(example = "/steps/0/tables/1/cursor")]
     pub pointer: String,
-    /// The earlier value. For a move, the step's earlier index.
+    /// The earlier value. For a move, the step's earlier pointer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<Value>,
-    /// The later value. For a move, the step's later index.
+    /// The later value. For a move, the step's later pointer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub to: Option<Value>,
 }
 
 /// Steps are matched by their ids, so a rename or a move is one change.
 pub fn changes(from: &Definition, to: &Definition) -> Vec<Change> {
-    let place_in = |definition: &Definition, step: &Step| definition.steps.iter().position(|other| other.id == step.id);
     let mut changes = Vec::new();
-    let mut note = |step: &Step, (kind, pointer, from, to)| {
-        changes.push(Change { kind, step_id: step.id, step: step.name.clone(), pointer, from, to });
+    let mut note = |step: Option<&Step>, found: Vec<Found>| {
+        let (step_id, step) = (step.and_then(|step| step.id), step.map(|step| &step.name));
+        changes.extend(found.into_iter().map(|(kind, pointer, from, to)| Change {
+            kind,
+            step_id,
+            step: step.cloned(),
+            pointer,
+            from,
+            to,
+        }));
     };
-    for (place, step) in from.steps.iter().enumerate().filter(|(_, step)| place_in(to, step).is_none()) {
-        note(step, (ChangeKind::Removed, format!("/steps/{place}"), Some(json!(step)), None));
+    let head = |own: &Definition| json!({"variables": own.variables, "stop_on_error": own.stop_on_error});
+    note(None, differences(("", &head(from)), ("", &head(to))));
+
+    let (old_steps, new_steps) = (from.walk(), to.walk());
+    for Placed { step, pointer, .. } in old_steps.iter().filter(|old| counterpart(old, &new_steps).is_none()) {
+        note(Some(step), vec![(ChangeKind::Removed, pointer.clone(), Some(without_branches(step)), None)]);
     }
-    let mut old_order = from.steps.iter().filter(|step| place_in(to, step).is_some());
-    for (place, step) in to.steps.iter().enumerate() {
-        let pointer = format!("/steps/{place}");
-        let Some(old_place) = place_in(from, step) else {
-            note(step, (ChangeKind::Added, pointer, None, Some(json!(step))));
+    for new @ Placed { step, pointer, .. } in &new_steps {
+        let Some(old) = counterpart(new, &old_steps) else {
+            note(Some(step), vec![(ChangeKind::Added, pointer.clone(), None, Some(without_branches(step)))]);
             continue;
         };
-        if old_order.next().is_some_and(|old| old.id != step.id) {
-            note(step, (ChangeKind::Moved, pointer.clone(), Some(old_place.into()), Some(place.into())));
+        if rank(old, &old_steps, &new_steps) != rank(new, &new_steps, &old_steps) {
+            note(
+                Some(step),
+                vec![(ChangeKind::Moved, pointer.clone(), Some(json!(old.pointer)), Some(json!(pointer)))],
+            );
         }
-        let mut found = Vec::new();
-        compare((&format!("/steps/{old_place}"), &json!(from.steps[old_place])), (&pointer, &json!(step)), &mut found);
-        found.into_iter().for_each(|difference| note(step, difference));
+        note(Some(step), differences((&old.pointer, &without_branches(old.step)), (pointer, &without_branches(step))));
     }
     changes
+}
+
+fn counterpart<'s, 'a>(placed: &Placed<'_>, others: &'s [Placed<'a>]) -> Option<&'s Placed<'a>> {
+    others.iter().find(|other| other.step.id == placed.step.id)
+}
+
+/// The step's branch, and how many of the steps before it there are in that branch in both definitions.
+fn rank(placed: &Placed<'_>, own: &[Placed<'_>], others: &[Placed<'_>]) -> (Option<(Option<Uuid>, usize)>, usize) {
+    let branch = |placed: &Placed<'_>| placed.parent.map(|(parent, branch)| (parent.id, branch));
+    let earlier = own.iter().filter(|sibling| branch(sibling) == branch(placed) && sibling.position < placed.position);
+    let stays =
+        |sibling: &&Placed<'_>| counterpart(sibling, others).is_some_and(|other| branch(other) == branch(sibling));
+    (branch(placed), earlier.filter(stays).count())
+}
+
+/// The steps in its branches have changes of their own.
+fn without_branches(step: &Step) -> Value {
+    let mut step = step.clone();
+    step.branches_mut().into_iter().flatten().for_each(Vec::clear);
+    json!(step)
+}
+
+fn differences(old: (&str, &Value), new: (&str, &Value)) -> Vec<Found> {
+    let mut found = Vec::new();
+    compare(old, new, &mut found);
+    found
 }
 
 type Found = (ChangeKind, String, Option<Value>, Option<Value>);

@@ -2,15 +2,17 @@
 
 pub mod address;
 pub mod files;
+pub mod http;
 pub mod tls;
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
 pub enum DialError {
     #[error("the host name \"{0}\" was not found")]
     Name(String),
@@ -28,8 +30,7 @@ pub fn check_literal(host: &str) -> Result<(), DialError> {
     }
 }
 
-/// Resolves `host` once, checks every address, and connects to the first that answers.
-pub async fn dial(host: &str, port: u16, patience: Duration) -> Result<TcpStream, DialError> {
+async fn resolve(host: &str, port: u16, patience: Duration) -> Result<Vec<SocketAddr>, DialError> {
     let addresses: Vec<_> = match timeout(patience, lookup_host((host, port))).await {
         Ok(Ok(addresses)) => addresses.collect(),
         _ => return Err(DialError::Name(host.to_owned())),
@@ -37,8 +38,13 @@ pub async fn dial(host: &str, port: u16, patience: Duration) -> Result<TcpStream
     if addresses.iter().any(|address| address::is_forbidden(address.ip())) {
         return Err(DialError::Forbidden(host.to_owned()));
     }
+    Ok(addresses)
+}
+
+/// Resolves `host` once, checks every address, and connects to the first that answers.
+pub async fn dial(host: &str, port: u16, patience: Duration) -> Result<TcpStream, DialError> {
     let mut cause = "it has no address".to_owned();
-    for address in addresses {
+    for address in resolve(host, port, patience).await? {
         match timeout(patience, TcpStream::connect(address)).await.map(|stream| stream.and_then(tuned)) {
             Ok(Ok(stream)) => return Ok(stream),
             Ok(Err(error)) => cause = error.to_string(),

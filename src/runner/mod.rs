@@ -1,7 +1,11 @@
 //! Claims queued runs and carries them out.
 
+mod control;
 mod execution;
+mod recorder;
 mod shelf;
+mod step_observer;
+mod steps;
 mod tracker;
 
 use std::collections::HashMap;
@@ -15,7 +19,7 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 use uuid::Uuid;
 
-use self::execution::{Control, Stop};
+use self::control::{Control, Stop};
 use crate::jobs::Workshop;
 use crate::store::{self, ClaimedRun, Store};
 
@@ -28,6 +32,7 @@ pub struct Runner {
     slots: Arc<Semaphore>,
     work_arrived: Notify,
     ended: broadcast::Sender<Uuid>,
+    saved: broadcast::Sender<Uuid>,
     controls: Mutex<HashMap<Uuid, Arc<Control>>>,
     tasks: TaskTracker,
     draining: CancellationToken,
@@ -43,6 +48,7 @@ impl Runner {
             slots: Arc::new(Semaphore::new(max_runs)),
             work_arrived: Notify::new(),
             ended: broadcast::Sender::new(1024),
+            saved: broadcast::Sender::new(1024),
             controls: Mutex::default(),
             tasks: TaskTracker::new(),
             draining: CancellationToken::new(),
@@ -77,6 +83,11 @@ impl Runner {
     /// The ids of runs that may have ended in this process.
     pub fn endings(&self) -> broadcast::Receiver<Uuid> {
         self.ended.subscribe()
+    }
+
+    /// The ids of runs whose progress this process has saved.
+    pub fn saves(&self) -> broadcast::Receiver<Uuid> {
+        self.saved.subscribe()
     }
 
     pub fn is_draining(&self) -> bool {
@@ -121,7 +132,7 @@ impl Runner {
                 control.stop(Stop::Shutdown);
             }
             let execute = async move {
-                execution::execute(&runner.store, &runner.workshop, run, &control).await;
+                execution::execute(&runner.store, &runner.workshop, run, &control, runner.saved.clone()).await;
                 runner.controls.lock().retain(|_, other| !Arc::ptr_eq(other, &control));
                 drop(slot);
                 runner.announce_end(id);

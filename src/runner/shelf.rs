@@ -11,7 +11,7 @@ pub struct StepShelf {
     pub store: Store,
     pub lease: Lease,
     pub step: String,
-    /// Whether an earlier worker may have put rows here.
+    /// Whether an earlier worker or attempt may have put rows here.
     pub resumed: bool,
 }
 

@@ -1,19 +1,24 @@
 //! A run's statuses, counts and log in memory, from where they are saved in batches.
 
 use std::collections::HashMap;
+use std::fmt::Arguments;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
-use crate::engine::checkpoint::Receipt;
-use crate::engine::observer::{Observer, Outcome, StreamInfo};
-use crate::engine::{self, ErrorKind};
-use crate::model::definition::JobType;
+use crate::engine::{self, Error, ErrorKind};
+use crate::model::log::{Grain, LogLevel, LogLine, LogSettings};
+use crate::model::name::quoted_list;
 use crate::model::now;
-use crate::model::run::{Counts, LogLevel, LogLine, Progress, StepRun, StreamRun, WorkStatus};
-use crate::model::sync_record::SyncRecord;
-use crate::model::verify::Comparison;
+use crate::model::run::{Counts, Progress, StepRun, StreamRun, WorkStatus};
+use crate::model::step::StepType;
+use crate::model::sync_record::{StateKey, SyncRecord};
+use crate::model::value::Values;
 use crate::store::Changes;
+
+/// Past this, a run's log takes only errors.
+const MAX_LOG_LINES: u64 = 200_000;
+const MAX_MESSAGE_BYTES: usize = 8192;
 
 #[derive(Clone)]
 pub struct Tracker(Arc<Mutex<State>>);
@@ -24,17 +29,27 @@ pub struct Mark {
     log_lines: u64,
 }
 
-struct State {
+/// How an attempt at a step ended.
+pub enum Verdict {
+    Succeeded(Values),
+    Failed(Error),
+    Canceled,
+}
+
+pub(super) struct State {
     steps: Vec<StepRun>,
     /// The place of each stream, by its step's place and its destination.
     places: Vec<HashMap<String, usize>>,
+    /// The errors of the streams that have failed in each step's current attempt.
+    pub failures: Vec<Vec<Error>>,
     /// When each step (without a stream's place) or stream last changed, until that is saved.
     changed: HashMap<(usize, Option<usize>), u64>,
     clock: u64,
-    /// With the place of the step, and the clock at which each came.
-    unsaved_records: Vec<(usize, u64, SyncRecord)>,
+    /// With the clock at which each came.
+    unsaved_records: Vec<(u64, StateKey, SyncRecord)>,
     unsaved_logs: Vec<LogLine>,
     log_lines: u64,
+    log_settings: LogSettings,
 }
 
 impl State {
@@ -54,7 +69,7 @@ impl State {
     }
 
     /// Adds the stream if it is new.
-    fn stream(&mut self, step: usize, into: &str) -> &mut StreamRun {
+    pub fn stream(&mut self, step: usize, into: &str) -> &mut StreamRun {
         let place = self.places[step].get(into).copied().unwrap_or_else(|| {
             let streams = &mut self.steps[step].streams;
             self.places[step].insert(into.to_owned(), streams.len());
@@ -70,6 +85,10 @@ impl State {
         self.stream_at(step, place)
     }
 
+    pub fn add_record(&mut self, key: StateKey, record: SyncRecord) {
+        self.unsaved_records.push((self.clock, key, record));
+    }
+
     fn streams_where(&self, step: usize, wanted: impl Fn(WorkStatus) -> bool) -> Vec<usize> {
         let streams = self.steps[step].streams.iter().enumerate();
         streams.filter(|(_, stream)| wanted(stream.progress.status)).map(|(place, _)| place).collect()
@@ -77,6 +96,7 @@ impl State {
 
     /// Puts back to the start all that has not been published.
     fn rewind(&mut self, step: usize) {
+        self.failures[step].clear();
         for place in self.streams_where(step, |status| status != WorkStatus::Succeeded) {
             let stream = self.stream_at(step, place);
             (stream.progress, stream.comparison) = (Progress::QUEUED, None);
@@ -84,18 +104,53 @@ impl State {
         }
     }
 
-    fn log(&mut self, level: LogLevel, step: Option<usize>, stream: Option<&str>, message: String) {
+    pub fn log(
+        &mut self,
+        (mut level, grain): (LogLevel, Grain),
+        step: Option<usize>,
+        stream: Option<&str>,
+        message: Arguments<'_>,
+    ) {
+        if !self.log_settings.keeps(level, grain) || (self.log_lines > MAX_LOG_LINES && level < LogLevel::Error) {
+            return;
+        }
+        let mut message = message.to_string();
+        if self.log_lines == MAX_LOG_LINES && level < LogLevel::Error {
+            (level, message) = (LogLevel::Warning, format!("the log has {MAX_LOG_LINES} lines; only errors are added"));
+        } else if message.len() > MAX_MESSAGE_BYTES {
+            message.replace_range(message.floor_char_boundary(MAX_MESSAGE_BYTES).., "…");
+        }
         self.log_lines += 1;
         let (step, stream) = (step.map(|place| self.steps[place].name.clone()), stream.map(str::to_owned));
         self.unsaved_logs.push(LogLine { number: self.log_lines, created_at: now(), level, step, stream, message });
     }
+
+    fn finish(&mut self, place: usize, status: WorkStatus, error: Option<String>) {
+        for unfinished in self.streams_where(place, |status| !status.is_finished()) {
+            let stream = self.stream_at(place, unfinished);
+            stream.progress.finish(if status == WorkStatus::Canceled { status } else { WorkStatus::Skipped }, None);
+            stream.counts.rows_written = 0;
+        }
+        match &error {
+            Some(error) => {
+                self.log((LogLevel::Error, Grain::Steps), Some(place), None, format_args!("the step failed: {error}"))
+            }
+            None => {
+                self.log((LogLevel::Info, Grain::Steps), Some(place), None, format_args!("the step ended: {status}"))
+            }
+        }
+        let step = self.step(place);
+        step.progress.finish(status, error);
+        step.sum_streams();
+    }
 }
 
 impl Tracker {
-    pub fn new(steps: Vec<StepRun>, log_lines: u64) -> Self {
+    pub fn new(steps: Vec<StepRun>, log_lines: u64, log_settings: LogSettings) -> Self {
         let places =
             steps.iter().map(|step| step.streams.iter().map(|stream| stream.into.clone()).zip(0..).collect()).collect();
         Self(Arc::new(Mutex::new(State {
+            failures: vec![Vec::new(); steps.len()],
             steps,
             places,
             changed: HashMap::new(),
@@ -103,187 +158,176 @@ impl Tracker {
             unsaved_records: Vec::new(),
             unsaved_logs: Vec::new(),
             log_lines,
+            log_settings,
         })))
     }
 
+    pub(super) fn lock(&self) -> MutexGuard<'_, State> {
+        self.0.lock()
+    }
+
     pub fn log(&self, level: LogLevel, message: &str) {
-        self.0.lock().log(level, None, None, message.to_owned());
+        self.lock().log((level, Grain::Steps), None, None, format_args!("{message}"));
     }
 
-    pub fn step_status(&self, place: usize) -> WorkStatus {
-        self.0.lock().steps[place].progress.status
+    pub fn log_step(&self, level: LogLevel, place: usize, message: Arguments<'_>) {
+        self.lock().log((level, Grain::Steps), Some(place), None, message);
     }
 
-    pub fn start_step(&self, place: usize) -> StepObserver {
-        let mut state = self.0.lock();
-        state.step(place).progress.start();
+    pub fn place_of(&self, step: &str) -> usize {
+        self.lock().steps.iter().position(|own| own.name == step).unwrap_or_default()
+    }
+
+    pub fn step(&self, place: usize) -> StepRun {
+        self.lock().steps[place].clone()
+    }
+
+    pub fn start_step(&self, place: usize) {
+        let mut state = self.lock();
+        let step = state.step(place);
+        step.progress.start();
+        step.attempts += 1;
         state.rewind(place);
-        StepObserver { tracker: self.clone(), step: place }
+        state.log((LogLevel::Info, Grain::Steps), Some(place), None, format_args!("the step started"));
     }
 
-    /// A `suspended` step that has not succeeded is left for the next worker.
-    pub fn end_step(&self, place: usize, result: engine::Result<()>, suspended: bool) -> WorkStatus {
-        let mut state = self.0.lock();
-        let failed = state.streams_where(place, |status| status == WorkStatus::Failed);
-        let first_error = failed.first().and_then(|&first| state.steps[place].streams[first].progress.error.clone());
+    /// Returns what it was.
+    pub fn set_past_undoing(&self, place: usize, is_past: bool) -> bool {
+        std::mem::replace(&mut self.lock().step(place).past_undoing, is_past)
+    }
+
+    /// Puts the job's own result together with those of its streams.
+    pub fn judge(&self, place: usize, result: engine::Result<Values>) -> Verdict {
+        let state = self.lock();
         let cut_short = !state.streams_where(place, |status| status == WorkStatus::Canceled).is_empty();
-        let (status, error) = match (result, first_error) {
-            (Err(error), _) if error.kind != ErrorKind::Canceled => (WorkStatus::Failed, Some(error.message)),
-            (_, Some(first)) if failed.len() == 1 => (WorkStatus::Failed, Some(first)),
-            (_, Some(first)) => {
-                (WorkStatus::Failed, Some(format!("{} streams failed; the first: {first}", failed.len())))
+        match (result, &state.failures[place][..]) {
+            (Err(error), _) if error.kind != ErrorKind::Canceled => Verdict::Failed(error),
+            (_, [only]) => Verdict::Failed(only.clone()),
+            (_, all @ [first, ..]) => {
+                let kind = all.iter().find(|error| !error.is_passing()).unwrap_or(first).kind;
+                Verdict::Failed(Error::new(kind, format!("{} streams failed; the first: {first}", all.len())))
             }
-            (Ok(()), None) if !cut_short => (WorkStatus::Succeeded, None),
-            (_, None) => (WorkStatus::Canceled, None),
-        };
-        if suspended && status != WorkStatus::Succeeded {
-            state.rewind(place);
-            state.step(place).progress.status = WorkStatus::Queued;
-            return WorkStatus::Queued;
+            (Ok(outputs), []) if !cut_short => Verdict::Succeeded(outputs),
+            (_, []) => Verdict::Canceled,
         }
-        for unfinished in state.streams_where(place, |status| !status.is_finished()) {
-            let stream = state.stream_at(place, unfinished);
-            stream.progress.finish(if status == WorkStatus::Canceled { status } else { WorkStatus::Skipped }, None);
-            stream.counts.rows_written = 0;
-        }
-        state.step(place).progress.finish(status, error);
-        status
     }
 
-    pub fn skip_remaining_steps(&self) {
-        let mut state = self.0.lock();
-        for place in 0..state.steps.len() {
+    pub fn end_step(&self, place: usize, verdict: Verdict) {
+        let mut state = self.lock();
+        match verdict {
+            Verdict::Succeeded(outputs) => {
+                if !outputs.is_empty() {
+                    let names = quoted_list(outputs.keys());
+                    state.log((LogLevel::Debug, Grain::Steps), Some(place), None, format_args!("it set {names}"));
+                }
+                state.step(place).outputs = outputs;
+                state.finish(place, WorkStatus::Succeeded, None);
+            }
+            Verdict::Failed(error) => state.finish(place, WorkStatus::Failed, Some(error.message)),
+            Verdict::Canceled => state.finish(place, WorkStatus::Canceled, None),
+        }
+    }
+
+    /// It has an error of its own only if it timed out.
+    pub fn end_parallel(&self, place: usize, timed_out: Option<Error>, is_suspended: bool) {
+        let mut state = self.lock();
+        let members = state.steps.iter().filter(|step| step.parent.as_ref() == Some(&state.steps[place].name));
+        let statuses: Vec<_> = members.map(|step| step.progress.status).collect();
+        let is_cut_short = statuses.iter().any(|status| !status.is_finished() || *status == WorkStatus::Canceled);
+        match timed_out.filter(|_| is_cut_short) {
+            Some(error) => state.finish(place, WorkStatus::Failed, Some(error.message)),
+            None if is_cut_short && is_suspended => state.step(place).progress.status = WorkStatus::Queued,
+            None if statuses.contains(&WorkStatus::Failed) => state.finish(place, WorkStatus::Failed, None),
+            None => state.finish(place, if is_cut_short { WorkStatus::Canceled } else { WorkStatus::Succeeded }, None),
+        }
+    }
+
+    /// Leaves the step for the next worker.
+    pub fn suspend(&self, place: usize) {
+        let mut state = self.lock();
+        state.rewind(place);
+        state.step(place).progress.status = WorkStatus::Queued;
+    }
+
+    /// `count` covers the step and those in its branches. What a retry has carried over stays.
+    pub fn skip(&self, place: usize, count: usize) {
+        let mut state = self.lock();
+        for place in place..place + count {
             if !state.steps[place].progress.status.is_finished() {
                 state.step(place).progress.finish(WorkStatus::Skipped, None);
             }
         }
+        state.log(
+            (LogLevel::Info, Grain::Steps),
+            Some(place),
+            None,
+            format_args!("the step is skipped, since `when` is not true"),
+        );
     }
 
-    /// Success, the first step's error, or `None` where the steps were stopped.
-    pub fn verdict(&self) -> Option<Result<(), String>> {
-        let state = self.0.lock();
-        match state.steps.iter().find(|step| step.progress.status != WorkStatus::Succeeded) {
-            None => Some(Ok(())),
-            Some(step) => step.progress.error.as_ref().map(|error| Err(format!("step \"{}\": {error}", step.name))),
+    pub fn skip_remaining_steps(&self) {
+        let mut state = self.lock();
+        for place in 0..state.steps.len() {
+            match &state.steps[place] {
+                step if step.progress.status.is_finished() => {}
+                step if step.attempts > 0 => state.finish(place, WorkStatus::Canceled, None),
+                _ => state.step(place).progress.finish(WorkStatus::Skipped, None),
+            }
         }
     }
 
+    /// Whether any job is still to run or to end.
+    pub fn has_steps_left(&self) -> bool {
+        self.lock().steps.iter().any(|step| !step.progress.status.is_finished() && step.kind != StepType::Parallel)
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.lock()
+            .steps
+            .iter()
+            .all(|step| step.progress.status.is_finished() && step.progress.status != WorkStatus::Canceled)
+    }
+
+    pub fn first_error(&self) -> Option<String> {
+        let state = self.lock();
+        let failed = state.steps.iter().filter(|step| step.progress.error.is_some());
+        let first = failed.min_by_key(|step| step.progress.finished_at)?;
+        Some(format!("step \"{}\": {}", first.name, first.progress.error.as_ref()?))
+    }
+
     pub fn has_changes(&self) -> bool {
-        let state = self.0.lock();
+        let state = self.lock();
         !state.changed.is_empty() || !state.unsaved_logs.is_empty()
     }
 
     pub fn changes(&self) -> (Changes, Mark) {
-        let state = self.0.lock();
+        let state = self.lock();
         let moved: Vec<_> =
-            state.steps.iter().flat_map(|step| step.streams.iter().map(|stream| moved(step, stream))).collect();
-        let totals = Counts::sum(&moved);
-        let mut changes = Changes { totals, logs: state.unsaved_logs.clone(), ..Changes::default() };
-        changes
-            .records
-            .extend(state.unsaved_records.iter().map(|(step, _, record)| (state.steps[*step].id, record.clone())));
+            state.steps.iter().flat_map(|step| step.streams.iter().filter_map(|stream| moved(step, stream))).collect();
+        let records = state.unsaved_records.iter().map(|(_, key, record)| (*key, record.clone())).collect();
+        let mut changes =
+            Changes { totals: Counts::sum(&moved), logs: state.unsaved_logs.clone(), records, ..Changes::default() };
         for &(place, stream) in state.changed.keys() {
-            let step = &state.steps[place];
             match stream {
-                Some(stream) => changes.streams.push((place, stream, step.streams[stream].clone())),
-                None => {
-                    let (name, progress) = (step.name.clone(), step.progress.clone());
-                    changes.steps.push((place, StepRun { name, progress, streams: Vec::new(), ..*step }));
-                }
+                Some(stream) => changes.streams.push((place, stream, state.steps[place].streams[stream].clone())),
+                None => changes.steps.push((place, StepRun { streams: Vec::new(), ..state.steps[place].clone() })),
             }
         }
         (changes, Mark { clock: state.clock, log_lines: state.log_lines })
     }
 
     pub fn saved(&self, mark: Mark) {
-        let mut state = self.0.lock();
+        let mut state = self.lock();
         state.changed.retain(|_, changed| *changed > mark.clock);
-        state.unsaved_records.retain(|(_, came, _)| *came > mark.clock);
+        state.unsaved_records.retain(|(came, ..)| *came > mark.clock);
         state.unsaved_logs.retain(|line| line.number > mark.log_lines);
     }
 }
 
 /// What a stream adds to its run's totals. Rows that are only compared would show as rows that were not loaded.
-fn moved(step: &StepRun, StreamRun { counts, .. }: &StreamRun) -> Counts {
-    match step.kind {
-        JobType::Replicate => *counts,
-        JobType::Verify => Counts { rows_read: counts.rows_written, rows_estimated: None, ..*counts },
-    }
-}
-
-pub struct StepObserver {
-    tracker: Tracker,
-    step: usize,
-}
-
-impl Observer for StepObserver {
-    fn planned(&self, info: &StreamInfo) {
-        let mut state = self.tracker.0.lock();
-        let stream = state.stream(self.step, &info.into);
-        (stream.name, stream.counts.rows_estimated) = (info.name.clone(), info.estimated_rows);
-    }
-
-    fn started(&self, into: &str) {
-        let mut state = self.tracker.0.lock();
-        let stream = state.stream(self.step, into);
-        stream.progress.start();
-        stream.counts = Counts { rows_estimated: stream.counts.rows_estimated, ..Counts::default() };
-    }
-
-    fn moved(&self, into: &str, rows_read: u64, rows_staged: u64) {
-        let mut state = self.tracker.0.lock();
-        let counts = &mut state.stream(self.step, into).counts;
-        counts.rows_read += rows_read;
-        counts.rows_written += rows_staged;
-    }
-
-    fn rejected(&self, into: &str, rows: u64) {
-        self.tracker.0.lock().stream(self.step, into).counts.rows_rejected += rows;
-    }
-
-    fn compared(&self, into: &str, comparison: Comparison) {
-        let mut state = self.tracker.0.lock();
-        let stream = state.stream(self.step, into);
-        (stream.comparison, stream.counts.rows_estimated) = (Some(comparison), Some(comparison.source_rows));
-    }
-
-    fn ended(&self, into: &str, outcome: Outcome) {
-        let mut state = self.tracker.0.lock();
-        let stream = state.stream(self.step, into);
-        stream.counts.rows_written = 0;
-        let (status, level, message) = match &outcome {
-            Outcome::Published(receipt) | Outcome::Recovered(receipt) => {
-                let Receipt { rows_read, rows_written, rows_rejected, rows_deleted, .. } = *receipt;
-                stream.counts =
-                    Counts { rows_read, rows_written, rows_rejected, rows_deleted, rows_estimated: Some(rows_read) };
-                let when = if matches!(outcome, Outcome::Recovered(_)) { " before the interruption" } else { "" };
-                let others =
-                    [(rows_rejected, "rejected"), (rows_deleted, "deleted")].into_iter().filter(|(rows, _)| *rows > 0);
-                let others: String = others.map(|(rows, fate)| format!(", {rows} {fate}")).collect();
-                let level = if rows_rejected > 0 { LogLevel::Warning } else { LogLevel::Info };
-                (
-                    WorkStatus::Succeeded,
-                    level,
-                    format!("published{when}: {rows_read} rows read, {rows_written} written{others}"),
-                )
-            }
-            Outcome::Equal => {
-                (WorkStatus::Succeeded, LogLevel::Info, format!("all {} rows are equal", stream.counts.rows_read))
-            }
-            Outcome::Failed(error) => (WorkStatus::Failed, LogLevel::Error, error.clone()),
-            Outcome::Canceled => (WorkStatus::Canceled, LogLevel::Info, "stopped; the table is as it was".to_owned()),
-        };
-        if stream.progress.status != WorkStatus::Succeeded {
-            stream.progress.finish(status, Some(message.clone()).filter(|_| status == WorkStatus::Failed));
-        }
-        state.log(level, Some(self.step), Some(into), message);
-        if let Outcome::Published(receipt) | Outcome::Recovered(receipt) = outcome {
-            let came = state.clock;
-            state.unsaved_records.extend(receipt.record.map(|record| (self.step, came, record)));
-        }
-    }
-
-    fn warn(&self, into: Option<&str>, message: &str) {
-        self.tracker.0.lock().log(LogLevel::Warning, Some(self.step), into, message.to_owned());
-    }
+fn moved(step: &StepRun, StreamRun { counts, progress, .. }: &StreamRun) -> Option<Counts> {
+    (!progress.carried_over).then_some(match step.kind {
+        StepType::Verify => Counts { rows_read: counts.rows_written, rows_estimated: None, ..*counts },
+        _ => *counts,
+    })
 }

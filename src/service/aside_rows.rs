@@ -1,7 +1,7 @@
 use super::{Caller, Integrator, Result, Service, runs};
 use crate::model::aside::{Difference, DifferenceFilter, RejectFilter, RejectedRow};
 use crate::model::list::{ListQuery, Page};
-use crate::model::run::LogSort;
+use crate::model::log::LogSort;
 
 impl Service {
     pub async fn list_rejects(

@@ -83,6 +83,7 @@ impl Service {
             ("url", change.url.is_some()),
             ("password", change.password.is_some()),
             ("tls", change.tls.is_some()),
+            ("auth", change.auth.is_some()),
             ("path", change.path.is_some()),
         ]);
         let (name, description) =

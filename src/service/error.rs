@@ -1,5 +1,6 @@
 use uuid::Uuid;
 
+use crate::model::account::ResourceLink;
 use crate::model::fault::Fault;
 use crate::model::name::quoted_list;
 use crate::model::sync_state::StreamChange;
@@ -40,10 +41,11 @@ pub enum Error {
 pub enum Conflict {
     #[error("a {kind} named \"{name}\" is there already")]
     NameTaken { kind: &'static str, name: String },
-    /// With the ids and names of the pipelines.
-    #[error("it can't be renamed or deleted while a version of a pipeline uses it")]
-    InUse(Vec<(Uuid, String)>),
-    #[error("the pipeline has an unfinished run; wait for it or cancel it")]
+    #[error("it can't be renamed or deleted while it is used, in any version, by {}", users(.0))]
+    InUse(Vec<ResourceLink>),
+    #[error("this run has been retried already; retry that retry, if it failed too")]
+    AlreadyRetried(Uuid),
+    #[error("an unfinished run is in the way; wait for it or cancel it")]
     RunInProgress(Uuid),
     #[error("the active version can't be deleted; activate another one first")]
     ActiveVersion,
@@ -57,11 +59,20 @@ pub enum Conflict {
     #[error("a workspace needs an admin, and this is its last")]
     LastAdmin,
     #[error("{0}")]
-    WrongStatus(&'static str),
+    WrongStatus(String),
 }
 
 /// A problem's `streams` has them all.
 const MOST_NAMED: usize = 10;
+
+fn users(links: &[ResourceLink]) -> String {
+    links
+        .iter()
+        .take(MOST_NAMED)
+        .map(|link| format!("the {} \"{}\"", link.kind, link.name))
+        .collect::<Vec<_>>()
+        .join(", ")
+}
 
 fn changes(streams: &[StreamChange]) -> String {
     let change = |StreamChange { stream, changed, .. }: &StreamChange| {
@@ -73,6 +84,18 @@ fn changes(streams: &[StreamChange]) -> String {
 impl Error {
     pub(super) fn not_found(kind: &'static str, key: &str) -> Self {
         Self::NotFound { kind, key: key.to_owned() }
+    }
+
+    /// Rewrites the pointers of faults.
+    pub(super) fn repointed(self, repoint: impl Fn(Fault) -> Fault) -> Self {
+        match self {
+            Self::Invalid(faults) => Self::Invalid(faults.into_iter().map(repoint).collect()),
+            other => other,
+        }
+    }
+
+    pub(super) fn unless_empty(faults: Vec<Fault>) -> Result<()> {
+        if faults.is_empty() { Ok(()) } else { Err(Self::Invalid(faults)) }
     }
 
     /// Words the store's refusal of a duplicate.

@@ -3,6 +3,7 @@ use uuid::Uuid;
 use super::{Error, Result};
 use crate::model::account::{Member, Workspace};
 use crate::model::connection::Connection;
+use crate::model::job::SavedJob;
 use crate::model::pipeline::Pipeline;
 
 /// Something whose edits `If-Match` can guard.
@@ -29,6 +30,12 @@ impl Tagged for Member {
 }
 
 impl Tagged for Connection {
+    fn etag(&self) -> String {
+        etag(self.id, self.revision)
+    }
+}
+
+impl Tagged for SavedJob {
     fn etag(&self) -> String {
         etag(self.id, self.revision)
     }

@@ -63,7 +63,7 @@ impl Service {
                 && (filter.schema.is_empty()
                     || table.schema.as_ref().is_some_and(|schema| filter.schema.contains(schema)))
         });
-        page(tables, query)
+        page_of(tables, query, |table| table.full_name.clone())
     }
 
     pub async fn describe_table(
@@ -84,17 +84,19 @@ impl Service {
     }
 }
 
-fn page(mut tables: Vec<TableSummary>, query: &ListQuery<TableSort>) -> Result<Page<TableSummary>> {
-    let total = query.total.then_some(tables.len() as u64);
-    let order = |one: &str, other: &str| if query.sort().descending { other.cmp(one) } else { one.cmp(other) };
-    tables.sort_by(|one, other| order(&one.full_name, &other.full_name));
+/// A page of a list that is in memory whole. `name` tells its items apart.
+pub fn page_of<T>(mut items: Vec<T>, query: &ListQuery<TableSort>, name: impl Fn(&T) -> String) -> Result<Page<T>> {
+    let total = query.total.then_some(items.len() as u64);
+    items.sort_by_cached_key(&name);
+    if query.sort().descending {
+        items.reverse();
+    }
     if let Some(cursor) = Cursor::of(query)? {
         let last = cursor.1.first().and_then(|value| value.as_str()).ok_or(store::Error::Cursor)?;
-        tables.retain(|table| order(&table.full_name, last).is_gt());
+        items.retain(|item| if query.sort().descending { *name(item) < *last } else { *name(item) > *last });
     }
-    let has_more = tables.len() > query.limit();
-    tables.truncate(query.limit());
-    let next_cursor =
-        tables.last().filter(|_| has_more).map(|last| Cursor::after(query, vec![last.full_name.clone().into()]));
-    Ok(Page { items: tables, next_cursor, total })
+    let has_more = items.len() > query.limit();
+    items.truncate(query.limit());
+    let next_cursor = items.last().filter(|_| has_more).map(|last| Cursor::after(query, vec![name(last).into()]));
+    Ok(Page { items, next_cursor, total })
 }

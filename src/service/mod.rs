@@ -3,17 +3,23 @@
 mod api_keys;
 mod aside_rows;
 mod audit;
+mod bundles;
 mod caller;
 mod connections;
 mod credentials;
 mod error;
 mod etag;
+mod events;
+mod history;
 mod inspection;
+mod jobs;
 mod members;
 mod passwords;
 mod pipelines;
 mod runs;
 mod sessions;
+mod steps;
+mod sync_follow;
 mod sync_state;
 mod tickets;
 mod validation;
@@ -26,12 +32,21 @@ pub use self::caller::{Admin, Caller, Integrator, Operator, Principal, Rank, Vie
 use self::credentials::AccessTokens;
 pub use self::error::{Conflict, Error, Result};
 pub use self::etag::{Precondition, Tagged};
+pub use self::events::Follower;
+pub use self::inspection::page_of;
 pub use self::passwords::Accounts;
 pub use self::sessions::Origin;
-pub use self::validation::Malformed;
+pub use self::validation::{Malformed, Part};
 use crate::jobs::Workshop;
 use crate::runner::Runner;
 use crate::store::{Store, Tx};
+
+/// What has runs and sync state, by its id or name.
+#[derive(Clone, Copy)]
+pub enum Owner<'a> {
+    Pipeline(&'a str),
+    Job(&'a str),
+}
 
 pub struct Service {
     store: Store,

@@ -1,23 +1,44 @@
-//! Reading and resetting sync state, and carrying it over to a new definition. None of it reaches a destination: a
-//! higher generation here makes the next run disregard the checkpoint there.
+//! Reading and resetting sync state. None of it reaches a destination: a higher generation here makes the next run
+//! disregard the checkpoint there.
 
-use std::collections::HashSet;
-
-use super::pipelines::{check_idle, find, subject};
-use super::{Caller, Conflict, Integrator, Precondition, Principal, Result, Service, Viewer};
+use super::audit::Subject;
+use super::pipelines::{self, check_idle};
+use super::{Caller, Conflict, Error, Integrator, Owner, Precondition, Principal, Result, Service, Viewer, jobs};
 use crate::engine::cursor;
-use crate::model::definition::{Definition, Step};
+use crate::model::account::ResourceKind;
 use crate::model::fault::Fault;
 use crate::model::now;
-use crate::model::pipeline::Pipeline;
+use crate::model::snapshot::Resolved;
+use crate::model::step::Step;
 use crate::model::stream_options::WriteMode;
-use crate::model::sync_guard::Entries;
 use crate::model::sync_record::{Basis, Standing, SyncRecord};
-use crate::model::sync_state::{
-    CursorChange, Reset, ResetRequest, StreamChange, StreamState, SyncChoice, SyncDecision, SyncState,
-};
+use crate::model::sync_state::{CursorChange, Reset, ResetRequest, StreamChange, StreamState, SyncState};
 use crate::model::table_name::TableName;
-use crate::store::{Db, PipelineSync, StoredSync, Tx};
+use crate::store::{Db, StepMark, StoredSync, SyncBook, Tx};
+
+/// A pipeline or a job whose state is about to change.
+struct Editing {
+    tx: Tx,
+    resolved: Resolved,
+    kind: ResourceKind,
+    name: String,
+    /// The pipeline that shares a job's state.
+    sharers: Vec<Resolved>,
+}
+
+impl Editing {
+    async fn check_idle(&mut self) -> Result<()> {
+        for resolved in self.sharers.iter().chain([&self.resolved]) {
+            check_idle(&mut self.tx, resolved).await?;
+        }
+        Ok(())
+    }
+
+    async fn commit(mut self, caller: &Principal, sync: &SyncBook, happened: &str, detail: String) -> Result<()> {
+        self.tx.replace_sync(sync).await?;
+        caller.commit(self.tx, Subject(self.kind, self.resolved.owner, &self.name), happened, Some(detail)).await
+    }
+}
 
 /// A stream of the active version, by its place among the pipeline's records.
 struct Live<'a> {
@@ -27,14 +48,14 @@ struct Live<'a> {
 }
 
 /// Adds a record for each named stream that has not run yet.
-async fn load<'a>(db: &mut Db, pipeline: &'a Pipeline) -> Result<(PipelineSync, Vec<Live<'a>>)> {
-    let (mut sync, mut live) = (db.pipeline_sync(pipeline.summary.id).await?, Vec::new());
-    for step in &pipeline.definition.steps {
-        let Some((id, entries)) = step.id.zip(Entries::of(step)) else { continue };
-        let own = sync.streams.iter().filter(|stream| stream.step == id).map(|stream| &stream.record);
-        let unrecorded = entries.unrecorded(own, sync.generation);
-        sync.streams.extend(unrecorded.into_iter().map(|record| StoredSync { step: id, record, last_reset: None }));
-        for (place, stream) in sync.streams.iter().enumerate().filter(|(_, stream)| stream.step == id) {
+async fn load<'a>(db: &mut Db, resolved: &'a Resolved) -> Result<(SyncBook, Vec<Live<'a>>)> {
+    let steps = resolved.syncing_steps();
+    let (mut sync, mut live) = (db.sync_book(steps.iter().map(|(_, key, _)| *key).collect()).await?, Vec::new());
+    for (step, key, entries) in steps {
+        let own = sync.streams.iter().filter(|stream| stream.step == key).map(|stream| &stream.record);
+        let unrecorded = entries.unrecorded(own, sync.steps.get(&key).map_or(0, |mark| mark.generation));
+        sync.streams.extend(unrecorded.into_iter().map(|record| StoredSync { step: key, record, last_reset: None }));
+        for (place, stream) in sync.streams.iter().enumerate().filter(|(_, stream)| stream.step == key) {
             let basis = entries.current(&stream.record).filter(|basis| basis.cursor.is_some());
             live.extend(basis.map(|basis| Live { place, step, basis }));
         }
@@ -42,16 +63,16 @@ async fn load<'a>(db: &mut Db, pipeline: &'a Pipeline) -> Result<(PipelineSync, 
     Ok((sync, live))
 }
 
-fn view(sync: PipelineSync, live: Vec<Live<'_>>) -> SyncState {
+fn view(sync: SyncBook, live: Vec<Live<'_>>) -> SyncState {
     let stream = |Live { place, step, basis }| {
-        let StoredSync { step: step_id, record, last_reset } = sync.streams[place].clone();
+        let StoredSync { record, last_reset, .. } = sync.streams[place].clone();
         let progress = record.standing.progress();
         let (cursor, next_read_from) = match &record.standing {
             Standing::Set { cursor } => (Some(cursor.clone()), Some(cursor.clone())),
             _ => progress.map(|progress| (progress.cursor.clone(), progress.floor.clone())).unwrap_or_default(),
         };
         StreamState {
-            step_id,
+            step_id: step.id.unwrap_or_default(),
             step: step.name.clone(),
             table: basis.table,
             into: progress.map(|progress| progress.into.clone()),
@@ -65,34 +86,35 @@ fn view(sync: PipelineSync, live: Vec<Live<'_>>) -> SyncState {
             stream: record.stream,
         }
     };
-    SyncState { streams: live.into_iter().map(stream).collect(), last_reset: sync.last_reset.clone() }
+    let last_reset = sync.steps.values().filter_map(|mark| mark.last_reset.clone()).max_by_key(|reset| reset.at);
+    SyncState { streams: live.into_iter().map(stream).collect(), last_reset }
 }
 
 /// From the clock, so that it is above those in the destinations even if the store is restored from a backup.
-fn next_generation(sync: &PipelineSync) -> i64 {
-    let known = sync.streams.iter().map(|stream| stream.record.generation).fold(sync.generation, i64::max);
+pub(super) fn next_generation(sync: &SyncBook) -> i64 {
+    let known = sync
+        .streams
+        .iter()
+        .map(|stream| stream.record.generation)
+        .chain(sync.steps.values().map(|mark| mark.generation))
+        .fold(0, i64::max);
     now().timestamp_millis().max(known + 1)
 }
 
-fn new_reset(caller: &Principal, reason: Option<String>, streams: Option<Vec<String>>) -> Reset {
+pub(super) fn new_reset(caller: &Principal, reason: Option<String>, streams: Option<Vec<String>>) -> Reset {
     Reset { by: caller.actor.clone(), role: caller.role, at: now(), reason, streams, cursor: None }
 }
 
-fn in_step<'l, 'a>(live: &'l [Live<'a>], pipeline: &Pipeline, step: Option<&str>) -> Result<Vec<&'l Live<'a>>> {
-    let is_meant = |own: &Step| step.is_none_or(|key| own.name == key || own.id == key.parse().ok());
-    if step.is_some() && !pipeline.definition.steps.iter().any(is_meant) {
+fn in_step<'l, 'a>(live: &'l [Live<'a>], resolved: &Resolved, step: Option<&str>) -> Result<Vec<&'l Live<'a>>> {
+    let is_meant = |own: &Step| step.is_none_or(|key| own.goes_by(key));
+    if step.is_some() && !resolved.definition.all_steps().any(is_meant) {
         return Err(Fault::new("/step", "the active version has no such step").into());
     }
     Ok(live.iter().filter(|stream| is_meant(stream.step)).collect())
 }
 
 /// A stream's own name wins over that of its source or its destination.
-fn named<'l, 'a>(
-    sync: &PipelineSync,
-    among: &[&'l Live<'a>],
-    name: &str,
-    pointer: &str,
-) -> Result<&'l Live<'a>, Fault> {
+fn named<'l, 'a>(sync: &SyncBook, among: &[&'l Live<'a>], name: &str, pointer: &str) -> Result<&'l Live<'a>, Fault> {
     let record = |stream: &Live<'_>| &sync.streams[stream.place].record;
     let is_alike = |stream: &&&Live<'_>| {
         let SyncRecord { stream: own, basis, standing, .. } = record(stream);
@@ -116,10 +138,10 @@ fn named<'l, 'a>(
 
 /// Has the streams start anew, as `standing` says.
 fn restart(
-    sync: &mut PipelineSync,
+    sync: &mut SyncBook,
     streams: &[&Live<'_>],
     standing: &Standing,
-    reset: Reset,
+    reset: &Reset,
     allow_duplicates: bool,
 ) -> Result<()> {
     let doubles = |stream: &&&Live<'_>| {
@@ -139,59 +161,95 @@ fn restart(
         let stream = &mut sync.streams[*place];
         (stream.record.generation, stream.record.standing) = (generation, standing.clone());
         (stream.record.basis, stream.last_reset) = (basis.clone(), Some(reset.clone()));
+        sync.steps.entry(stream.step).or_default().last_reset = Some(reset.clone());
     }
-    sync.last_reset = Some(reset);
     Ok(())
 }
 
 impl Service {
-    pub async fn sync_state(&self, caller: &Caller<Viewer>, key: &str) -> Result<SyncState> {
+    pub async fn sync_state(&self, caller: &Caller<Viewer>, owner: Owner<'_>) -> Result<SyncState> {
         let mut db = self.store.read().await?;
-        let pipeline = find(&mut db, caller, key).await?;
-        let (sync, live) = load(&mut db, &pipeline).await?;
+        let resolved = match owner {
+            Owner::Pipeline(key) => {
+                let pipeline = pipelines::find(&mut db, caller, key).await?;
+                pipelines::resolve(&mut db, caller, &pipeline).await?
+            }
+            Owner::Job(key) => Resolved::alone(&jobs::find(&mut db, caller, key).await?),
+        };
+        let (sync, live) = load(&mut db, &resolved).await?;
         Ok(view(sync, live))
+    }
+
+    async fn edit_state(&self, caller: &Principal, owner: Owner<'_>) -> Result<Editing> {
+        let mut sharers = Vec::new();
+        match owner {
+            Owner::Pipeline(key) => {
+                let (mut tx, pipeline) = self.edit_pipeline(caller, key, Precondition::None).await?;
+                let resolved = pipelines::resolve(&mut tx, caller, &pipeline).await?;
+                Ok(Editing { tx, resolved, kind: ResourceKind::Pipeline, name: pipeline.summary.name, sharers })
+            }
+            Owner::Job(key) => {
+                let mut tx = self.edit(caller).await?;
+                let job = jobs::lock(&mut tx, caller, key).await?;
+                for pipeline in jobs::lock_users(&mut tx, caller, &job).await? {
+                    sharers.push(pipelines::resolve(&mut tx, caller, &pipeline).await?);
+                }
+                Ok(Editing {
+                    tx,
+                    resolved: Resolved::alone(&job),
+                    kind: ResourceKind::Job,
+                    name: job.spec.name,
+                    sharers,
+                })
+            }
+        }
     }
 
     pub async fn reset_sync_state(
         &self,
         caller: &Caller<Integrator>,
-        key: &str,
+        owner: Owner<'_>,
         request: ResetRequest,
     ) -> Result<SyncState> {
-        let (mut tx, pipeline) = self.edit_pipeline(caller, key, Precondition::None).await?;
-        let (mut sync, live) = load(&mut tx, &pipeline).await?;
-        let mut chosen = in_step(&live, &pipeline, request.step.as_deref())?;
+        let mut editing = self.edit_state(caller, owner).await?;
+        let resolved = editing.resolved.clone();
+        let (mut sync, live) = load(&mut editing.tx, &resolved).await?;
+        let mut chosen = in_step(&live, &resolved, request.step.as_deref())?;
         if let Some(names) = &request.streams {
             let found =
                 names.iter().zip(0..).map(|(name, index)| named(&sync, &chosen, name, &format!("/streams/{index}")));
             let (found, faults): (Vec<_>, Vec<_>) = found.partition(Result::is_ok);
-            if !faults.is_empty() {
-                return Err(super::Error::Invalid(faults.into_iter().filter_map(Result::err).collect()));
-            }
+            Error::unless_empty(faults.into_iter().filter_map(Result::err).collect())?;
             chosen = found.into_iter().flatten().collect();
         }
-        check_idle(&mut tx, &pipeline).await?;
+        editing.check_idle().await?;
         let is_whole = request.streams.is_none() && request.step.is_none();
         let names: Vec<_> = chosen.iter().map(|stream| sync.streams[stream.place].record.stream.clone()).collect();
         let detail = if is_whole { "all streams".to_owned() } else { names.join(", ") };
         let reset = new_reset(caller, request.reason, (!is_whole).then_some(names));
-        restart(&mut sync, &chosen, &Standing::Fresh, reset, request.allow_duplicates)?;
+        restart(&mut sync, &chosen, &Standing::Fresh, &reset, request.allow_duplicates)?;
         if is_whole {
             // That covers full streams, whose checkpoints hold their columns, and any that the store has not heard of.
-            sync.generation = next_generation(&sync);
+            let generation = next_generation(&sync);
+            sync.steps.values_mut().for_each(|mark| *mark = StepMark { generation, last_reset: Some(reset.clone()) });
             let is_full =
                 |stream: &&mut StoredSync| stream.record.basis.cursor.is_none() && stream.record.standing.is_fresh();
-            sync.streams.iter_mut().filter(is_full).for_each(|stream| stream.record.generation = sync.generation);
+            sync.streams.iter_mut().filter(is_full).for_each(|stream| stream.record.generation = generation);
         }
-        tx.replace_sync(pipeline.summary.id, &sync).await?;
-        caller.commit(tx, subject(&pipeline.summary), "sync_state_reset", Some(detail)).await?;
+        editing.commit(caller, &sync, "sync_state_reset", detail).await?;
         Ok(view(sync, live))
     }
 
-    pub async fn set_cursor(&self, caller: &Caller<Integrator>, key: &str, change: CursorChange) -> Result<SyncState> {
-        let (mut tx, pipeline) = self.edit_pipeline(caller, key, Precondition::None).await?;
-        let (mut sync, live) = load(&mut tx, &pipeline).await?;
-        let stream = named(&sync, &in_step(&live, &pipeline, change.step.as_deref())?, &change.stream, "/stream")?;
+    pub async fn set_cursor(
+        &self,
+        caller: &Caller<Integrator>,
+        owner: Owner<'_>,
+        change: CursorChange,
+    ) -> Result<SyncState> {
+        let mut editing = self.edit_state(caller, owner).await?;
+        let resolved = editing.resolved.clone();
+        let (mut sync, live) = load(&mut editing.tx, &resolved).await?;
+        let stream = named(&sync, &in_step(&live, &resolved, change.step.as_deref())?, &change.stream, "/stream")?;
         let (value, record) = (change.cursor.to_string(), &sync.streams[stream.place].record);
         let is_integer = cursor::check_value(&value).map_err(|error| Fault::new("/cursor", error.message))?;
         let reached = record.standing.progress().and_then(|progress| progress.cursor.as_deref());
@@ -199,79 +257,14 @@ impl Service {
         {
             return Err(Fault::new("/cursor", format!("the stream's cursor has values like {reached}")).into());
         }
-        check_idle(&mut tx, &pipeline).await?;
+        editing.check_idle().await?;
         let detail = format!("{} to {value}", record.stream);
         let reset = Reset {
             cursor: Some(value.clone()),
             ..new_reset(caller, change.reason, Some(vec![record.stream.clone()]))
         };
-        restart(&mut sync, &[stream], &Standing::Set { cursor: value }, reset, change.allow_duplicates)?;
-        tx.replace_sync(pipeline.summary.id, &sync).await?;
-        caller.commit(tx, subject(&pipeline.summary), "cursor_set", Some(detail)).await?;
+        restart(&mut sync, &[stream], &Standing::Set { cursor: value }, &reset, change.allow_duplicates)?;
+        editing.commit(caller, &sync, "cursor_set", detail).await?;
         Ok(view(sync, live))
     }
-}
-
-/// Carries the pipeline's sync state over to the definition that is about to be its active one.
-pub(super) async fn follow(
-    tx: &mut Tx,
-    caller: &Principal,
-    pipeline: &Pipeline,
-    next: &Definition,
-    decision: &SyncDecision,
-) -> Result<()> {
-    let mut sync = tx.pipeline_sync(pipeline.summary.id).await?;
-    let mut changed = Vec::new();
-    for step in &next.steps {
-        let Some(entries) = Entries::of(step) else { continue };
-        let active = pipeline.definition.steps.iter().find(|old| old.id == step.id).and_then(Entries::of);
-        for (place, stream) in sync.streams.iter().enumerate().filter(|(_, stream)| Some(stream.step) == step.id) {
-            let successor = entries.successor(&stream.record, active.as_ref());
-            changed.extend(
-                successor.filter(|successor| !successor.changed.is_empty()).map(|successor| (place, successor)),
-            );
-        }
-    }
-    if changed.is_empty() {
-        return Ok(());
-    }
-    let at_stake =
-        || changed.iter().filter(|(place, _)| !sync.streams[*place].record.standing.is_fresh()).map(|(_, next)| next);
-    let resets = decision.sync_state == Some(SyncChoice::Reset);
-    let doubled: Vec<_> = at_stake().filter(|next| resets && next.would_double()).map(StreamChange::from).collect();
-    let names: Vec<_> = at_stake().map(|next| next.stream.clone()).collect();
-    if decision.sync_state.is_none() && !names.is_empty() {
-        return Err(Conflict::SyncStateNeeded(at_stake().map(StreamChange::from).collect()).into());
-    }
-    if !doubled.is_empty() && !decision.allow_duplicates {
-        return Err(Conflict::WouldDuplicate(doubled).into());
-    }
-
-    let (generation, places) =
-        (next_generation(&sync), changed.iter().map(|(place, _)| *place).collect::<HashSet<_>>());
-    let reset = new_reset(caller, Some("the definition changed".into()), Some(names.clone()));
-    let mut followed = Vec::new();
-    for (place, successor) in changed {
-        let StoredSync { step, record, last_reset } = sync.streams[place].clone();
-        followed.push(match resets && !record.standing.is_fresh() {
-            true => StoredSync {
-                step,
-                record: successor.record(generation, Standing::Fresh),
-                last_reset: Some(reset.clone()),
-            },
-            false => StoredSync { step, record: successor.keeping(&record, generation), last_reset },
-        });
-    }
-    // A stream that takes the name of one that had been taken out replaces it.
-    let unchanged =
-        sync.streams.drain(..).enumerate().filter(|(place, _)| !places.contains(place)).map(|(_, stream)| stream);
-    let mut taken = HashSet::new();
-    followed.extend(unchanged);
-    followed.retain(|stream| taken.insert((stream.step, stream.record.stream.clone())));
-    sync.streams = followed;
-    if resets && !names.is_empty() {
-        sync.last_reset = Some(reset);
-        caller.audit(tx, subject(&pipeline.summary), "sync_state_reset", Some(names.join(", "))).await?;
-    }
-    Ok(tx.replace_sync(pipeline.summary.id, &sync).await?)
 }

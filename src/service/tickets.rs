@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use uuid::Uuid;
 
-use super::{Caller, Error, Origin, Principal, Result, Service, Viewer};
+use super::{Caller, Error, Result, Service, Viewer};
 use crate::model::account::{NewTicket, Ticket};
 use crate::model::now;
 
@@ -20,13 +20,14 @@ impl Service {
         Ok(Ticket { ticket: BASE64_URL_SAFE_NO_PAD.encode(sealed), expires_in: LIFETIME_SECONDS })
     }
 
-    pub async fn redeem_ticket(&self, ticket: &str, path: &str, origin: &Origin) -> Result<Principal> {
+    /// Returns the bearer token.
+    pub fn redeem_ticket(&self, ticket: &str, path: &str) -> Result<String> {
         let opened =
             BASE64_URL_SAFE_NO_PAD.decode(ticket).ok().and_then(|sealed| self.store.keys().open(OWNER, &sealed));
         let content = opened.and_then(|plain| serde_json::from_slice::<(String, String, i64)>(&plain).ok());
         let (bearer, ..) = content
             .filter(|(_, own, expiry)| own == path && now().timestamp() <= *expiry)
             .ok_or(Error::InvalidToken)?;
-        self.authenticate(&bearer, origin).await
+        Ok(bearer)
     }
 }

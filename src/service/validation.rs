@@ -1,13 +1,16 @@
-//! Finds every fault of a definition at once.
+//! Finds every fault of a definition at once, and decides who may save it.
 
-use serde_json::Value;
+use serde_json::{Value, json};
+use uuid::Uuid;
 
-use super::{Caller, Error, Integrator, Principal, Result, Service};
-use crate::jobs::{self, Endpoints, Findings};
+use super::{Admin, Caller, Error, Integrator, Principal, Result, Service};
+use crate::jobs::{self, Endpoints, Findings, Setting};
 use crate::model::definition::Definition;
 use crate::model::fault::Fault;
+use crate::model::job::Job;
 use crate::model::pipeline::Validation;
 use crate::model::salvage;
+use crate::model::snapshot::Resolved;
 use crate::store::Db;
 
 /// A request body that does not fit the contract.
@@ -16,64 +19,141 @@ pub struct Malformed {
     pub faults: Vec<Fault>,
 }
 
-async fn faults_of(
-    db: &mut Db,
-    caller: &Principal,
-    definition: &Definition,
-    pointer: &str,
-) -> Result<(Vec<Fault>, Endpoints)> {
-    let endpoints = Endpoints::resolve(db, caller.workspace, definition).await?;
-    Ok((jobs::check(definition, &endpoints).into_iter().map(|fault| fault.under(pointer)).collect(), endpoints))
+/// What a request's body holds.
+#[derive(Clone, Copy)]
+pub enum Part {
+    /// With its pointer.
+    Definition(&'static str),
+    /// The body is one step or one job.
+    Step,
 }
 
-/// `pointer` is where the definition stands in the request.
-pub(super) async fn check(db: &mut Db, caller: &Principal, definition: &Definition, pointer: &str) -> Result<()> {
-    let (faults, _) = faults_of(db, caller, definition, pointer).await?;
-    if faults.is_empty() { Ok(()) } else { Err(Error::Invalid(faults)) }
+/// Scripts run as the service's user. So only an admin brings one in, or changes what it is or when it runs.
+pub(super) fn guard_scripts(caller: &Principal, old: &Resolved, new: &Resolved) -> Result<()> {
+    fn scripts(resolved: &Resolved) -> Vec<Value> {
+        let scripts = resolved.definition.all_steps().filter(|step| matches!(step.job(), Some(Job::Script(_))));
+        scripts.map(|step| json!((&step.action, step.limits, &step.when))).collect()
+    }
+    let mut approved = scripts(old);
+    for script in scripts(new) {
+        match approved.iter().position(|other| *other == script) {
+            Some(place) => _ = approved.swap_remove(place),
+            None if caller.authorize::<Admin>().is_ok() => {}
+            None => return Err(Error::Forbidden("only an admin can add or change a script".into())),
+        }
+    }
+    Ok(())
+}
+
+pub(super) async fn endpoints(db: &mut Db, caller: &Principal, resolved: &Resolved) -> Result<Endpoints> {
+    Ok(Endpoints::resolve(db, caller.workspace, resolved.definition.connection_names().into_iter().collect()).await?)
+}
+
+/// A job has one sync state, so only one step of one pipeline can move it.
+async fn ownership_faults(db: &mut Db, resolved: &Resolved) -> Result<Vec<Fault>> {
+    let (mut faults, mut seen) = (Vec::new(), Vec::new());
+    for placed in resolved.definition.walk() {
+        let (state, job) = (resolved.state_of(placed.step), resolved.saved.get(&placed.step.name));
+        if let Some(job) = job.filter(|job| job.state.is_some()) {
+            let mut users = db.job_uses(job.id).await?.into_iter();
+            let other = users.find(|(user, _)| user.active && user.id != resolved.owner);
+            let owner = other.map(|(user, _)| format!("the pipeline \"{}\"", user.name));
+            let owner = owner.or(seen.contains(&state).then(|| "an earlier step".into()));
+            let problem =
+                |owner| format!("the job \"{}\" has sync state, so it runs in one place, and {owner} has it", job.name);
+            faults.extend(owner.map(|owner| Fault::new(format!("{}/job", placed.pointer), problem(owner))));
+        }
+        seen.push(state);
+    }
+    Ok(faults)
 }
 
 impl Service {
+    /// With pointers from the definition.
+    pub(super) async fn faults_of(
+        &self,
+        db: &mut Db,
+        caller: &Principal,
+        resolved: &Resolved,
+        setting: Setting,
+    ) -> Result<Vec<Fault>> {
+        let mut faults = jobs::check(resolved, setting, &endpoints(db, caller, resolved).await?, &self.workshop);
+        if setting == Setting::Pipeline {
+            faults.extend(ownership_faults(db, resolved).await?);
+        }
+        Ok(faults)
+    }
+
+    /// Checks a definition that is to follow `old`, and gives its steps their ids. Pointers are from the definition.
+    pub(super) async fn admit(
+        &self,
+        db: &mut Db,
+        caller: &Principal,
+        old: (&Definition, &Resolved),
+        new: &mut Definition,
+    ) -> Result<Resolved> {
+        new.assign_ids(old.0);
+        let resolved = db.resolve(caller.workspace, old.1.owner, new).await?;
+        guard_scripts(caller, old.1, &resolved)?;
+        Error::unless_empty(self.faults_of(db, caller, &resolved, Setting::Pipeline).await?)?;
+        Ok(resolved)
+    }
+
+    /// `pipeline` is the one that the definition is for, or else the name that it is to have.
     pub async fn validate(
         &self,
         caller: &Caller<Integrator>,
+        pipeline: Option<&str>,
         definition: Definition,
         live: bool,
     ) -> Result<Validation> {
-        let pointer = "/definition";
-        let (mut faults, endpoints) = faults_of(&mut self.store.read().await?, caller, &definition, pointer).await?;
+        let mut db = self.store.read().await?;
+        let owner = db.pipeline(caller.workspace, pipeline.unwrap_or_default()).await?.map(|found| found.summary.id);
+        let resolved = db.resolve(caller.workspace, owner.unwrap_or_default(), &definition).await?;
+        let faults = self.faults_of(&mut db, caller, &resolved, Setting::Pipeline).await?;
         let mut found = Findings::default();
         if live {
+            let (endpoints, known) = (endpoints(&mut db, caller, &resolved).await?, faults.clone());
+            drop(db);
             found = self
-                .reach(
-                    |workshop| async move { Ok(jobs::check_live(&definition, &endpoints, &workshop.connectors).await) },
-                )
+                .reach(|workshop| async move { Ok(jobs::check_live(&resolved, &known, &endpoints, &workshop).await) })
                 .await?;
         }
-        faults.extend(found.faults.into_iter().map(|fault| fault.under(pointer)));
-        let warnings = found.warnings.into_iter().map(|warning| warning.under(pointer)).collect();
-        if faults.is_empty() { Ok(Validation { valid: true, warnings }) } else { Err(Error::Invalid(faults)) }
+        let placed = |faults: Vec<Fault>| faults.into_iter().map(|fault| fault.under("/definition")).collect();
+        Error::unless_empty(placed([faults, found.faults].concat()))?;
+        Ok(Validation { valid: true, warnings: placed(found.warnings) })
     }
 
-    /// Passes a well-formed body on. For another, adds the faults in the readable parts of its definition.
+    /// Passes a well-formed body on. For another, adds the faults in its readable parts.
     pub async fn well_formed<T>(
         &self,
         caller: &Caller<Integrator>,
         body: Result<T, Malformed>,
-        pointer: &str,
+        part: Part,
     ) -> Result<T> {
         let Malformed { body, mut faults } = match body {
             Ok(body) => return Ok(body),
             Err(malformed) => malformed,
         };
-        let definition = salvage::definition(body.pointer(pointer).unwrap_or(&Value::Null));
-        let (mut further, _) = faults_of(&mut self.store.read().await?, caller, &definition, pointer).await?;
+        let (raw, setting) = match part {
+            Part::Definition(pointer) => (body.pointer(pointer).cloned().unwrap_or_default(), Setting::Pipeline),
+            Part::Step => (json!({"steps": [body]}), Setting::Alone),
+        };
+        let mut db = self.store.read().await?;
+        let resolved = db.resolve(caller.workspace, Uuid::nil(), &salvage::definition(&raw)).await?;
+        let further = jobs::check(&resolved, setting, &endpoints(&mut db, caller, &resolved).await?, &self.workshop);
+        let further = further.into_iter().map(|fault| match part {
+            Part::Definition(pointer) => fault.under(pointer),
+            Part::Step => fault.inside("/steps/0", ""),
+        });
         // What was unreadable has a stand-in, and a step of an unknown type is one as a whole.
-        further.retain(|new| {
+        let is_news = |new: &Fault| {
             !faults.iter().any(|known| {
                 new.is_within(known.pointer.strip_suffix("/type").unwrap_or(&known.pointer))
                     || known.is_within(&new.pointer)
             })
-        });
+        };
+        let further: Vec<_> = further.filter(is_news).collect();
         faults.extend(further);
         Err(Error::Invalid(faults))
     }

@@ -1,12 +1,12 @@
-use super::pipelines::{check_idle, find, save, subject};
-use super::{Caller, Conflict, Error, Integrator, Precondition, Result, Service, Viewer, sync_state, validation};
+use super::pipelines::{find, resolve, save, subject, under_definition};
+use super::{Caller, Conflict, Error, Integrator, Precondition, Result, Service, Viewer};
 use crate::model::list::{ListQuery, NewestFirst, Page};
 use crate::model::pipeline::{NewVersion, Pipeline, PipelineSummary, Validation, Version, VersionSummary};
 use crate::model::sync_state::SyncDecision;
 use crate::model::version_diff::{self, VersionComparison};
 use crate::store::Db;
 
-async fn find_version(db: &mut Db, pipeline: &Pipeline, number: &str) -> Result<Version> {
+pub(super) async fn find_version(db: &mut Db, pipeline: &Pipeline, number: &str) -> Result<Version> {
     let missing = || Error::not_found("version", number);
     db.version(pipeline.summary.id, number.parse().map_err(|_| missing())?).await?.ok_or_else(missing)
 }
@@ -49,7 +49,7 @@ impl Service {
         live: bool,
     ) -> Result<Validation> {
         let version = self.version(&caller.authorize()?, key, number).await?;
-        self.validate(caller, version.definition, live).await
+        self.validate(caller, Some(key), version.definition, live).await
     }
 
     /// Its runs keep what they ran, and its number is not used again.
@@ -78,10 +78,12 @@ impl Service {
         expected: Precondition,
     ) -> Result<Version> {
         let (mut tx, pipeline) = self.edit_pipeline(caller, key, expected).await?;
-        validation::check(&mut tx, caller, &new.definition, "/definition").await?;
-        new.definition.assign_ids(&pipeline.definition);
-        let number =
-            tx.insert_version(pipeline.summary.id, new.label.as_deref(), &caller.actor, &new.definition).await?;
+        let active = resolve(&mut tx, caller, &pipeline).await?;
+        let resolved = self
+            .admit(&mut tx, caller, (&pipeline.definition, &active), &mut new.definition)
+            .await
+            .map_err(under_definition)?;
+        let number = tx.insert_version(new.label.as_deref(), &caller.actor, &new.definition, &resolved).await?;
         let version = find_version(&mut tx, &pipeline, &number.to_string()).await?;
         caller.commit(tx, subject(&pipeline.summary), "version_created", Some(format!("version {number}"))).await?;
         Ok(version)
@@ -96,11 +98,9 @@ impl Service {
         expected: Precondition,
     ) -> Result<Pipeline> {
         let (mut tx, old) = self.edit_pipeline(caller, key, expected).await?;
-        let Version { summary: VersionSummary { version, .. }, definition } =
+        let Version { summary: VersionSummary { version, .. }, mut definition } =
             find_version(&mut tx, &old, number).await?;
-        validation::check(&mut tx, caller, &definition, "/definition").await?;
-        check_idle(&mut tx, &old).await?;
-        sync_state::follow(&mut tx, caller, &old, &definition, &decision).await?;
+        self.switch_to(&mut tx, caller, &old, (&mut definition, &decision)).await.map_err(under_definition)?;
         save(
             tx,
             caller,

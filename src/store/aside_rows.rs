@@ -10,7 +10,7 @@ use crate::model::aside::{
     AsidePlace, AsideRow, Difference, DifferenceFilter, Finding, RejectFilter, RejectedRow, RowText,
 };
 use crate::model::list::{ListQuery, Page};
-use crate::model::run::LogSort;
+use crate::model::log::LogSort;
 
 const ORDER: [Order; 1] = [Order::Number("number")];
 

@@ -4,6 +4,7 @@ use super::db::{params, sql};
 use super::list::{Listing, name_order};
 use super::value::{Row, id_or_name, json};
 use super::{Db, Error, Result, Tx};
+use crate::model::account::ResourceLink;
 use crate::model::connection::{Connection, ConnectionFilter, Secrets};
 use crate::model::list::{ListQuery, NameSort, Page};
 
@@ -49,10 +50,15 @@ impl Db {
         listing.any_of("t.type", &filter.kind).page(self, query, &name_order(query), connection).await
     }
 
-    /// The ids and names of the pipelines that have a version with this connection.
-    pub async fn connection_users(&mut self, id: Uuid) -> Result<Vec<(Uuid, String)>> {
-        let select = "SELECT id, name FROM pipelines WHERE id IN (SELECT pipeline_id FROM connection_uses WHERE connection_id = $1) ORDER BY name_key";
-        self.all(sql!(select, id), |row| Ok((row.get("id")?, row.get("name")?))).await
+    /// The saved jobs that have this connection, and the pipelines that have it in a version.
+    pub async fn connection_users(&mut self, id: Uuid) -> Result<Vec<ResourceLink>> {
+        let select = "SELECT 'job' AS kind, id, name, name_key FROM jobs WHERE id IN (SELECT job_id FROM job_connections WHERE connection_id = $1)
+                      UNION ALL SELECT 'pipeline', id, name, name_key FROM pipelines
+                      WHERE id IN (SELECT pipeline_id FROM connection_uses WHERE connection_id = $1) ORDER BY name_key";
+        self.all(sql!(select, id), |row| {
+            Ok(ResourceLink { kind: row.get("kind")?, id: row.get("id")?, name: row.get("name")? })
+        })
+        .await
     }
 }
 

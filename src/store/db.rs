@@ -8,7 +8,7 @@ use sqlx::pool::PoolConnection;
 use sqlx::query::Query;
 use sqlx::{Any, AnyConnection, AssertSqlSafe, Transaction};
 
-use super::value::{Param, Row};
+use super::value::{Bind, Param, Row};
 use super::{Keys, Result};
 
 /// A statement whose text is all our own. Whatever comes from outside is a parameter.
@@ -33,6 +33,19 @@ macro_rules! sql {
 pub(super) use {params, sql};
 
 impl Sql {
+    pub fn empty() -> Self {
+        Self { text: String::new(), params: Vec::new() }
+    }
+
+    /// Adds the values as parameters, and returns their placeholders as a list.
+    pub fn bind<T: Bind>(&mut self, values: impl IntoIterator<Item = T>) -> String {
+        let place = |value: T| {
+            self.params.push(value.param());
+            format!("${}", self.params.len())
+        };
+        values.into_iter().map(place).collect::<Vec<_>>().join(", ")
+    }
+
     fn query(self) -> Query<'static, Any, AnyArguments> {
         self.params.into_iter().fold(sqlx::query(AssertSqlSafe(self.text)), |query, param| match param {
             Param::Text(text) => query.bind(text),

@@ -106,8 +106,7 @@ impl Listing {
         read: impl Fn(&Row) -> Result<T>,
     ) -> Result<Page<T>> {
         if let Some(search) = &query.search {
-            let escaped = search.to_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_");
-            let pattern = self.place(format!("%{escaped}%").param());
+            let pattern = self.place(search_pattern(search).param());
             self.conditions.push(format!("{} LIKE {pattern} ESCAPE '!'", self.searched));
         }
         let total = match query.total {
@@ -142,6 +141,11 @@ impl Listing {
         let text = format!("SELECT {columns} FROM {} WHERE {} {ending}", self.from, self.conditions.join(" AND "));
         Sql { text, params: self.params.clone() }
     }
+}
+
+/// For `LIKE … ESCAPE '!'` on text in lower case.
+pub(super) fn search_pattern(search: &str) -> String {
+    format!("%{}%", search.to_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_"))
 }
 
 /// For a table `t` that has `name_key`, `created_at` and `id`.

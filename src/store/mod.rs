@@ -5,11 +5,14 @@ mod aside_rows;
 mod audit;
 mod connections;
 mod db;
+mod history;
+mod jobs;
 mod keys;
 mod list;
 mod members;
 mod pipelines;
 mod queue;
+mod retention;
 mod run_progress;
 mod runs;
 mod sessions;
@@ -36,10 +39,10 @@ pub use self::db::{Db, Tx};
 pub use self::keys::Keys;
 pub use self::list::Cursor;
 pub use self::members::User;
-pub use self::queue::{ClaimedRun, LEASE, Lease};
+pub use self::queue::{ClaimedRun, LEASE, Lease, Order as RunOrder};
 pub use self::run_progress::{Changes, Ending};
 pub use self::sessions::Session;
-pub use self::sync_records::{PipelineSync, StoredSync};
+pub use self::sync_records::{StepMark, StoredSync, SyncBook};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

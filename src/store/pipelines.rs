@@ -3,17 +3,17 @@ use uuid::Uuid;
 use super::db::sql;
 use super::list::{Listing, Order};
 use super::runs::{RUN_COLUMNS, run_summary};
-use super::value::{Row, id_or_name};
+use super::value::{Row, id_or_name, json};
 use super::{Db, Result, Tx};
 use crate::model::connection_test::Usage;
 use crate::model::list::{ListQuery, Page};
 use crate::model::now;
-use crate::model::pipeline::{Pipeline, PipelineFilter, PipelineSort, PipelineStatus, PipelineSummary};
+use crate::model::pipeline::{NewPipeline, Pipeline, PipelineFilter, PipelineSort, PipelineStatus, PipelineSummary};
 
-const COLUMNS: &str = "p.id, p.name, p.description, p.status, p.active_version, p.next_run_at, p.revision, p.created_at, \
+const COLUMNS: &str = "p.id, p.name, p.description, p.status, p.active_version, p.log, p.next_run_at, p.revision, p.created_at, \
     p.updated_at, v.step_count, v.sources, v.destinations";
 const JOINED: &str = "pipelines p JOIN versions v ON v.pipeline_id = p.id AND v.version = p.active_version \
-    LEFT JOIN runs r ON r.id = p.last_run_id";
+    LEFT JOIN runs r ON r.id = p.last_run_id LEFT JOIN run_routes o ON o.id = r.route_id";
 
 fn summary(row: &Row) -> Result<PipelineSummary> {
     Ok(PipelineSummary {
@@ -22,6 +22,7 @@ fn summary(row: &Row) -> Result<PipelineSummary> {
         description: row.get("description")?,
         status: row.get("status")?,
         version: row.get("active_version")?,
+        log: row.json("log")?,
         step_count: row.get("step_count")?,
         sources: row.json("sources")?,
         destinations: row.json("destinations")?,
@@ -92,23 +93,37 @@ impl Tx {
     }
 
     /// Its first version must follow in the same transaction.
-    pub async fn insert_pipeline(&mut self, workspace: Uuid, id: Uuid, name: &str, description: &str) -> Result<()> {
-        let insert = "INSERT INTO pipelines (id, workspace_id, name, name_key, description, status, active_version, last_version,
-                          last_run_number, fence, sync_generation, revision, created_at, updated_at)
-                      VALUES ($1, $2, $3, $4, $5, $6, 1, 0, 0, 0, 0, 1, $7, $7)";
-        let insert = sql!(insert, id, workspace, name, name.to_lowercase(), description, PipelineStatus::Draft, now());
+    pub async fn insert_pipeline(&mut self, workspace: Uuid, id: Uuid, new: &NewPipeline) -> Result<()> {
+        let NewPipeline { name, description, log, .. } = new;
+        let insert = "INSERT INTO pipelines (id, workspace_id, name, name_key, description, status, log, active_version, last_version,
+                          revision, created_at, updated_at)
+                      VALUES ($1, $2, $3, $4, $5, $6, $7, 1, 0, 1, $8, $8)";
+        let insert = sql!(
+            insert,
+            id,
+            workspace,
+            name,
+            name.to_lowercase(),
+            description,
+            PipelineStatus::Draft,
+            json(log)?,
+            now()
+        );
         self.execute(insert).await.map(drop)
     }
 
     pub async fn update_pipeline(&mut self, pipeline: &PipelineSummary) -> Result<()> {
-        let PipelineSummary { id, name, description, status, version, .. } = pipeline;
-        let update =
-            "UPDATE pipelines SET name = $2, name_key = $3, description = $4, status = $5, active_version = $6,
-                          updated_at = $7, revision = revision + 1 WHERE id = $1";
-        self.execute(sql!(update, id, name, name.to_lowercase(), description, status, version, now())).await.map(drop)
+        let PipelineSummary { id, name, description, status, version, log, .. } = pipeline;
+        let update = "UPDATE pipelines SET name = $2, name_key = $3, description = $4, status = $5, active_version = $6, log = $7,
+                          updated_at = $8, revision = revision + 1 WHERE id = $1";
+        self.execute(sql!(update, id, name, name.to_lowercase(), description, status, version, json(log)?, now()))
+            .await?;
+        self.rename_in_history(*id, name).await
     }
 
     pub async fn delete_pipeline(&mut self, id: Uuid) -> Result<()> {
-        self.execute(sql!("DELETE FROM pipelines WHERE id = $1", id)).await.map(drop)
+        self.execute(sql!("DELETE FROM pipelines WHERE id = $1", id)).await?;
+        self.delete_history(id).await?;
+        self.delete_homeless_sync(id).await
     }
 }

@@ -5,9 +5,10 @@ use uuid::Uuid;
 use super::db::{Sql, params, sql};
 use super::value::{Param, json};
 use super::{LEASE, Lease, Result, Tx};
+use crate::model::log::LogLine;
 use crate::model::now;
-use crate::model::run::{Counts, LogLine, Progress, RunStatus, StepRun, StreamRun};
-use crate::model::sync_record::SyncRecord;
+use crate::model::run::{Counts, Progress, RunStatus, StepRun, StreamRun};
+use crate::model::sync_record::{StateKey, SyncRecord};
 
 /// All that has happened since the last save.
 #[derive(Default)]
@@ -17,9 +18,19 @@ pub struct Changes {
     pub steps: Vec<(usize, StepRun)>,
     /// By their step's place and their own.
     pub streams: Vec<(usize, usize, StreamRun)>,
-    /// By their step's id.
-    pub records: Vec<(Uuid, SyncRecord)>,
+    pub records: Vec<(StateKey, SyncRecord)>,
     pub logs: Vec<LogLine>,
+}
+
+impl Changes {
+    pub(super) fn of_all(steps: Vec<StepRun>) -> Self {
+        let mut changes = Self::default();
+        for (place, mut step) in steps.into_iter().enumerate() {
+            changes.streams.extend(step.streams.drain(..).enumerate().map(|(own, stream)| (place, own, stream)));
+            changes.steps.push((place, step));
+        }
+        changes
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -29,7 +40,7 @@ pub enum Ending {
     HandedBack,
 }
 
-const PROGRESS_COLUMNS: &str = "status, started_at, finished_at, error";
+const PROGRESS_COLUMNS: &str = "status, started_at, finished_at, error, carried_over";
 
 const COUNT_COLUMNS: &str = "rows_read, rows_written, rows_rejected, rows_deleted, rows_estimated";
 
@@ -45,39 +56,49 @@ fn with_counts(mut row: Vec<Param>, counts: &Counts) -> Vec<Param> {
 }
 
 fn with_progress(mut row: Vec<Param>, progress: &Progress) -> Vec<Param> {
-    row.extend(params![progress.status, progress.started_at, progress.finished_at, progress.error]);
+    row.extend(params![
+        progress.status,
+        progress.started_at,
+        progress.finished_at,
+        progress.error,
+        progress.carried_over
+    ]);
     row
 }
 
-pub(super) fn step_row(run: Uuid, place: usize, step: &StepRun) -> Vec<Param> {
-    with_progress(params![run, place, step.id, step.name, step.kind], &step.progress)
-}
-
 impl Tx {
-    pub(super) async fn save_steps(&mut self, rows: Vec<Vec<Param>>) -> Result<()> {
-        self.upsert("run_steps", "run_id, place", &format!("step_id, name, type, {PROGRESS_COLUMNS}"), rows).await
+    /// All but the totals.
+    pub(super) async fn save_changes(&mut self, run: Uuid, changes: &Changes) -> Result<()> {
+        let steps = changes.steps.iter().map(|(place, step)| {
+            let StepRun { id, name, kind, job, parent, branch, attempts, past_undoing, outputs, .. } = step;
+            let row = params![run, place, id, name, kind, job, parent, branch, attempts, past_undoing, json(outputs)?];
+            Ok(with_progress(row, &step.progress))
+        });
+        let columns =
+            format!("step_id, name, type, job, parent, branch, attempts, past_undoing, outputs, {PROGRESS_COLUMNS}");
+        self.upsert("run_steps", "run_id, place", &columns, steps.collect::<Result<_>>()?).await?;
+        let streams = changes.streams.iter().map(|(step, place, stream)| {
+            let comparison = stream.comparison.as_ref().map(json).transpose()?;
+            let row = params![run, step, place, stream.name, stream.into, comparison];
+            Ok(with_progress(with_counts(row, &stream.counts), &stream.progress))
+        });
+        let columns = format!("name, destination, comparison, {COUNT_COLUMNS}, {PROGRESS_COLUMNS}");
+        self.upsert("run_streams", "run_id, step_place, place", &columns, streams.collect::<Result<_>>()?).await?;
+        self.save_sync_records(&changes.records).await?;
+        let logs = changes
+            .logs
+            .iter()
+            .map(|line| params![run, line.number, line.created_at, line.level, line.step, line.stream, line.message]);
+        self.upsert("run_logs", "run_id, number", "created_at, level, step, stream, message", logs.collect()).await
     }
 
     /// Renews the lease and returns the run's status. `None` means that the lease is lost and nothing was written.
     pub async fn save_progress(&mut self, lease: Lease, changes: &Changes) -> Result<Option<RunStatus>> {
         let renew = "UPDATE runs SET lease_until = $3, rows_read = $4, rows_written = $5, rows_rejected = $6, rows_deleted = $7,
-                         rows_estimated = $8 WHERE id = $1 AND fence = $2 AND lease_until IS NOT NULL RETURNING status, pipeline_id";
+                         rows_estimated = $8 WHERE id = $1 AND fence = $2 AND lease_until IS NOT NULL RETURNING status";
         let params = with_counts(params![lease.run, lease.fence, now() + LEASE], &changes.totals);
         let Some(run) = self.rows(Sql { text: renew.into(), params }).await?.pop() else { return Ok(None) };
-
-        self.save_steps(changes.steps.iter().map(|(place, step)| step_row(lease.run, *place, step)).collect()).await?;
-        let streams = changes.streams.iter().map(|(step, place, stream)| {
-            let comparison = stream.comparison.as_ref().map(json).transpose()?;
-            let row = params![lease.run, step, place, stream.name, stream.into, comparison];
-            Ok(with_progress(with_counts(row, &stream.counts), &stream.progress))
-        });
-        let columns = format!("name, destination, comparison, {COUNT_COLUMNS}, {PROGRESS_COLUMNS}");
-        self.upsert("run_streams", "run_id, step_place, place", &columns, streams.collect::<Result<_>>()?).await?;
-        self.save_sync_records(run.get("pipeline_id")?, &changes.records).await?;
-        let logs = changes.logs.iter().map(|line| {
-            params![lease.run, line.number, line.created_at, line.level, line.step, line.stream, line.message]
-        });
-        self.upsert("run_logs", "run_id, number", "created_at, level, step, stream, message", logs.collect()).await?;
+        self.save_changes(lease.run, changes).await?;
         Ok(Some(run.get("status")?))
     }
 

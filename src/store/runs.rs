@@ -4,37 +4,59 @@ use uuid::Uuid;
 
 use super::db::sql;
 use super::list::{Listing, Order};
-use super::value::{Row, id_or_name};
+use super::value::Row;
 use super::{Db, Error, Result};
-use crate::model::definition::Definition;
+use crate::model::Time;
 use crate::model::list::{ListQuery, Page};
-use crate::model::run::{
-    Counts, LogFilter, LogLine, LogSort, Progress, RunFilter, RunSort, RunSummary, StepRun, StreamRun,
-};
+use crate::model::log::{LogFilter, LogLine, LogSort};
+use crate::model::run::{Counts, Progress, RunSummary, StepRun, StreamRun};
+use crate::model::snapshot::Snapshot;
 
 /// Named so that they can stand beside a pipeline's own columns.
-pub(super) const RUN_COLUMNS: &str = "r.id AS run_id, r.pipeline_id, p.name AS pipeline_name, r.version AS run_version, \
-    r.status AS run_status, r.trigger_type, r.triggered_by, r.queued_at, r.started_at, r.finished_at, r.interruptions, \
-    r.rows_read, r.rows_written, r.rows_rejected, r.rows_deleted, r.rows_estimated, r.error";
-const JOINED: &str = "runs r JOIN pipelines p ON p.id = r.pipeline_id";
+pub(super) const RUN_COLUMNS: &str = "r.id AS run_id, o.owner_id, o.is_job, o.name AS owner_name, o.destinations AS run_destinations, \
+    r.version AS run_version, r.status AS run_status, r.trigger_type, r.triggered_by, r.retry_of, r.queued_at, r.started_at, \
+    r.finished_at, r.interruptions, r.rows_read, r.rows_written, r.rows_rejected, r.rows_deleted, r.rows_estimated, r.error";
+pub(super) const JOINED: &str = "runs r JOIN run_routes o ON o.id = r.route_id";
 
 pub(super) fn run_summary(row: &Row) -> Result<RunSummary> {
     let (counts, status) = (counts(row)?, row.get("run_status")?);
+    let owner = Some((row.get("owner_id")?, row.get("owner_name")?));
+    let (pipeline, job) = if row.get("is_job")? { (None, owner) } else { (owner, None) };
+    let ((pipeline_id, pipeline_name), (job_id, job_name)) = (pipeline.unzip(), job.unzip());
+    let (started_at, finished_at) = (row.optional::<Time>("started_at")?, row.optional::<Time>("finished_at")?);
     Ok(RunSummary {
         id: row.get("run_id")?,
-        pipeline_id: row.get("pipeline_id")?,
-        pipeline_name: row.get("pipeline_name")?,
-        version: row.get("run_version")?,
+        pipeline_id,
+        pipeline_name,
+        version: row.optional("run_version")?,
+        job_id,
+        job_name,
+        destinations: row.json("run_destinations")?,
         status,
         trigger: row.get("trigger_type")?,
         triggered_by: row.json("triggered_by")?,
+        retry_of: row.optional("retry_of")?,
         queued_at: row.get("queued_at")?,
-        started_at: row.optional("started_at")?,
-        finished_at: row.optional("finished_at")?,
+        started_at,
+        finished_at,
+        duration_seconds: started_at
+            .zip(finished_at)
+            .map(|(start, end)| (end - start).num_milliseconds() as f64 / 1000.0),
         interruptions: row.get("interruptions")?,
         counts,
         percent_loaded: counts.percent_loaded(status),
         error: row.optional("error")?,
+    })
+}
+
+fn log_line(row: &Row) -> Result<LogLine> {
+    Ok(LogLine {
+        number: row.get("number")?,
+        created_at: row.get("created_at")?,
+        level: row.get("level")?,
+        step: row.optional("step")?,
+        stream: row.optional("stream")?,
+        message: row.get("message")?,
     })
 }
 
@@ -54,6 +76,7 @@ fn progress(row: &Row) -> Result<Progress> {
         started_at: row.optional("started_at")?,
         finished_at: row.optional("finished_at")?,
         error: row.optional("error")?,
+        carried_over: row.get("carried_over")?,
     })
 }
 
@@ -63,15 +86,26 @@ impl Db {
         self.one(sql!(select, workspace, id), run_summary).await
     }
 
-    pub async fn run_definition(&mut self, run: Uuid) -> Result<Definition> {
-        let select = sql!("SELECT definition FROM run_definitions WHERE run_id = $1", run);
-        self.one(select, |row| row.json("definition")).await?.ok_or_else(|| Error::Unreadable("run".into()))
+    pub async fn run_snapshot(&mut self, run: Uuid) -> Result<Snapshot> {
+        let select = sql!("SELECT snapshot FROM run_snapshots WHERE run_id = $1", run);
+        self.one(select, |row| row.json("snapshot")).await?.ok_or_else(|| Error::Unreadable("run".into()))
     }
 
     pub async fn run_steps(&mut self, run: Uuid) -> Result<Vec<StepRun>> {
         let step = |row: &Row| {
-            let (id, name, kind) = (row.get("step_id")?, row.get("name")?, row.get("type")?);
-            Ok(StepRun { id, name, kind, progress: progress(row)?, outputs: Counts::default(), streams: Vec::new() })
+            Ok(StepRun {
+                id: row.get("step_id")?,
+                name: row.get("name")?,
+                kind: row.get("type")?,
+                job: row.optional("job")?,
+                parent: row.optional("parent")?,
+                branch: row.optional("branch")?,
+                progress: progress(row)?,
+                attempts: row.get("attempts")?,
+                outputs: row.json("outputs")?,
+                streams: Vec::new(),
+                past_undoing: row.get("past_undoing")?,
+            })
         };
         let mut steps = self.all(sql!("SELECT * FROM run_steps WHERE run_id = $1 ORDER BY place", run), step).await?;
         for row in
@@ -89,30 +123,8 @@ impl Db {
                 });
             }
         }
-        for step in &mut steps {
-            step.outputs = Counts::sum(step.streams.iter().map(|stream| &stream.counts));
-        }
+        steps.iter_mut().for_each(StepRun::sum_streams);
         Ok(steps)
-    }
-
-    pub async fn list_runs(
-        &mut self,
-        workspace: Uuid,
-        pipeline: Option<Uuid>,
-        query: &ListQuery<RunSort>,
-        filter: &RunFilter,
-    ) -> Result<Page<RunSummary>> {
-        let named: Vec<_> = filter.pipeline.iter().map(|key| id_or_name(key)).collect();
-        let listing = Listing::new(RUN_COLUMNS, JOINED, "p.name_key");
-        let listing = match pipeline {
-            Some(id) => listing.equal("r.pipeline_id", id).equal("p.workspace_id", workspace),
-            None => listing.equal("r.workspace_id", workspace),
-        };
-        listing
-            .any_of("r.status", &filter.status)
-            .matching(&named, |list| format!("(p.id IN ({list}) OR p.name IN ({list}))"))
-            .page(self, query, &[Order::Number("r.queued_at"), Order::Text("r.id")], run_summary)
-            .await
     }
 
     pub async fn list_logs(
@@ -121,18 +133,18 @@ impl Db {
         query: &ListQuery<LogSort>,
         filter: &LogFilter,
     ) -> Result<Page<LogLine>> {
-        let line = |row: &Row| {
-            Ok(LogLine {
-                number: row.get("number")?,
-                created_at: row.get("created_at")?,
-                level: row.get("level")?,
-                step: row.optional("step")?,
-                stream: row.optional("stream")?,
-                message: row.get("message")?,
-            })
-        };
-        let listing =
-            Listing::new("*", "run_logs", "lower(message)").equal("run_id", run).any_of("level", &filter.level);
-        listing.page(self, query, &[Order::Number("number")], line).await
+        let listing = Listing::new("*", "run_logs", "lower(message)").equal("run_id", run);
+        let listing = listing.any_of("level", &filter.level).any_of("step", &filter.step);
+        listing.page(self, query, &[Order::Number("number")], log_line).await
+    }
+
+    pub async fn logs_after(&mut self, run: Uuid, number: u64, most: usize) -> Result<Vec<LogLine>> {
+        let select = "SELECT * FROM run_logs WHERE run_id = $1 AND number > $2 ORDER BY number LIMIT $3";
+        self.all(sql!(select, run, number, most), log_line).await
+    }
+
+    pub async fn log_length(&mut self, run: Uuid) -> Result<u64> {
+        let select = sql!("SELECT coalesce(max(number), 0) AS lines FROM run_logs WHERE run_id = $1", run);
+        Ok(self.one(select, |row| row.get("lines")).await?.unwrap_or(0))
     }
 }

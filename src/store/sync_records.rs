@@ -1,81 +1,104 @@
+use std::collections::BTreeMap;
+
 use uuid::Uuid;
 
 use super::db::{params, sql};
 use super::value::{Row, json};
-use super::{Db, Error, Result, Tx};
-use crate::model::sync_record::{StepSync, SyncRecord};
+use super::{Db, Result, Tx};
+use crate::model::sync_record::{StateKey, StepSync, SyncRecord};
 use crate::model::sync_state::Reset;
 
 #[derive(Clone)]
 pub struct StoredSync {
-    pub step: Uuid,
+    pub step: StateKey,
     pub record: SyncRecord,
     pub last_reset: Option<Reset>,
 }
 
-pub struct PipelineSync {
+#[derive(Clone, Default)]
+pub struct StepMark {
     /// Of a stream that has no record.
     pub generation: i64,
     pub last_reset: Option<Reset>,
+}
+
+/// The sync state of some steps.
+#[derive(Default)]
+pub struct SyncBook {
+    pub steps: BTreeMap<StateKey, StepMark>,
     pub streams: Vec<StoredSync>,
 }
 
-const KEY: &str = "pipeline_id, step_id, stream";
+const STEP: &str = "home_id = $1 AND step_id = $2";
+const KEY: &str = "home_id, step_id, stream";
 
 impl Db {
-    async fn sync_row(&mut self, pipeline: Uuid) -> Result<Row> {
-        let select = sql!("SELECT sync_generation, last_reset FROM pipelines WHERE id = $1", pipeline);
-        self.rows(select).await?.pop().ok_or_else(|| Error::Unreadable("pipeline".into()))
-    }
-
-    pub async fn pipeline_sync(&mut self, pipeline: Uuid) -> Result<PipelineSync> {
-        let stream = |row: &Row| {
-            Ok(StoredSync {
-                step: row.get("step_id")?,
-                record: row.json("record")?,
-                last_reset: row.optional_json("last_reset")?,
-            })
-        };
-        let mut streams = self.all(sql!("SELECT * FROM sync_records WHERE pipeline_id = $1", pipeline), stream).await?;
+    pub async fn sync_book(&mut self, steps: Vec<StateKey>) -> Result<SyncBook> {
+        let mut book = SyncBook::default();
+        for step in steps {
+            let mark = |row: &Row| {
+                Ok(StepMark { generation: row.get("generation")?, last_reset: row.optional_json("last_reset")? })
+            };
+            let mark =
+                self.one(sql!(format!("SELECT * FROM sync_steps WHERE {STEP}"), step.home, step.step), mark).await?;
+            book.steps.insert(step, mark.unwrap_or_default());
+            let stream = |row: &Row| {
+                Ok(StoredSync { step, record: row.json("record")?, last_reset: row.optional_json("last_reset")? })
+            };
+            book.streams.extend(
+                self.all(sql!(format!("SELECT * FROM sync_records WHERE {STEP}"), step.home, step.step), stream)
+                    .await?,
+            );
+        }
         // Not in SQL, where the order would depend on the store's collation.
-        streams.sort_by(|one, other| (&one.record.stream, one.step).cmp(&(&other.record.stream, other.step)));
-        let row = self.sync_row(pipeline).await?;
-        Ok(PipelineSync {
-            generation: row.get("sync_generation")?,
-            last_reset: row.optional_json("last_reset")?,
-            streams,
-        })
+        book.streams.sort_by(|one, other| (&one.record.stream, one.step).cmp(&(&other.record.stream, other.step)));
+        Ok(book)
     }
 
-    pub async fn step_sync(&mut self, pipeline: Uuid, step: Uuid) -> Result<StepSync> {
-        let select = sql!("SELECT record FROM sync_records WHERE pipeline_id = $1 AND step_id = $2", pipeline, step);
-        let records = self.all(select, |row| row.json("record")).await?;
-        Ok(StepSync { generation: self.sync_row(pipeline).await?.get("sync_generation")?, records })
+    pub async fn step_sync(&mut self, step: StateKey) -> Result<StepSync> {
+        let SyncBook { steps, streams } = self.sync_book(vec![step]).await?;
+        let generation = steps.get(&step).map_or(0, |mark| mark.generation);
+        Ok(StepSync { generation, records: streams.into_iter().map(|stream| stream.record).collect() })
     }
 }
 
 impl Tx {
-    /// What a run has published, by step.
-    pub(super) async fn save_sync_records(&mut self, pipeline: Uuid, records: &[(Uuid, SyncRecord)]) -> Result<()> {
-        for (step, SyncRecord { stream, respells, .. }) in records {
+    /// What a run has published.
+    pub(super) async fn save_sync_records(&mut self, records: &[(StateKey, SyncRecord)]) -> Result<()> {
+        for (key, SyncRecord { stream, respells, .. }) in records {
             let Some(earlier) = respells else { continue };
-            let rename = "UPDATE sync_records SET stream = $4 WHERE pipeline_id = $1 AND step_id = $2 AND stream = $3";
-            self.execute(sql!(rename, pipeline, step, earlier, stream)).await?;
+            let rename = format!("UPDATE sync_records SET stream = $4 WHERE {STEP} AND stream = $3");
+            self.execute(sql!(rename, key.home, key.step, earlier, stream)).await?;
         }
-        let row = |(step, record): &(Uuid, SyncRecord)| Ok(params![pipeline, step, record.stream, json(record)?]);
+        let row =
+            |(key, record): &(StateKey, SyncRecord)| Ok(params![key.home, key.step, record.stream, json(record)?]);
         self.upsert("sync_records", KEY, "record", records.iter().map(row).collect::<Result<_>>()?).await
     }
 
-    /// No run of the pipeline may be under way.
-    pub async fn replace_sync(&mut self, pipeline: Uuid, sync: &PipelineSync) -> Result<()> {
-        let last_reset = sync.last_reset.as_ref().map(json).transpose()?;
-        let update = "UPDATE pipelines SET sync_generation = $2, last_reset = $3 WHERE id = $1";
-        self.execute(sql!(update, pipeline, sync.generation, last_reset)).await?;
-        self.execute(sql!("DELETE FROM sync_records WHERE pipeline_id = $1", pipeline)).await?;
+    /// No run of the book's steps may be under way.
+    pub async fn replace_sync(&mut self, book: &SyncBook) -> Result<()> {
+        let mut marks = Vec::new();
+        for (key, StepMark { generation, last_reset }) in &book.steps {
+            self.execute(sql!(format!("DELETE FROM sync_records WHERE {STEP}"), key.home, key.step)).await?;
+            marks.push(params![key.home, key.step, generation, last_reset.as_ref().map(json).transpose()?]);
+        }
+        self.upsert("sync_steps", "home_id, step_id", "generation, last_reset", marks).await?;
         let row = |StoredSync { step, record, last_reset }: &StoredSync| {
-            Ok(params![pipeline, step, record.stream, json(record)?, last_reset.as_ref().map(json).transpose()?])
+            Ok(params![step.home, step.step, record.stream, json(record)?, last_reset.as_ref().map(json).transpose()?])
         };
-        self.upsert("sync_records", KEY, "record, last_reset", sync.streams.iter().map(row).collect::<Result<_>>()?)
+        self.upsert("sync_records", KEY, "record, last_reset", book.streams.iter().map(row).collect::<Result<_>>()?)
             .await
+    }
+
+    /// Deletes the state of this home that neither a pipeline nor a job can reach any more.
+    pub(super) async fn delete_homeless_sync(&mut self, home: Uuid) -> Result<()> {
+        for table in ["sync_steps", "sync_records"] {
+            let delete = format!(
+                "DELETE FROM {table} WHERE home_id = $1 AND NOT EXISTS (SELECT 1 FROM pipelines WHERE id = $1)
+                 AND step_id NOT IN (SELECT state_step FROM jobs WHERE state_home = $1)"
+            );
+            self.execute(sql!(delete, home)).await?;
+        }
+        Ok(())
     }
 }

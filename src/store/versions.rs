@@ -1,6 +1,6 @@
 use uuid::Uuid;
 
-use super::db::{params, sql};
+use super::db::sql;
 use super::list::{Listing, Order};
 use super::value::{Row, json};
 use super::{Db, Error, Result, Tx};
@@ -10,6 +10,7 @@ use crate::model::definition::Definition;
 use crate::model::list::{ListQuery, NewestFirst, Page};
 use crate::model::now;
 use crate::model::pipeline::{Version, VersionSummary};
+use crate::model::snapshot::Resolved;
 
 const COLUMNS: &str = "v.version, v.label, v.step_count, v.created_by, v.created_at, v.updated_at, p.active_version";
 const JOINED: &str = "versions v JOIN pipelines p ON p.id = v.pipeline_id";
@@ -51,11 +52,12 @@ impl Tx {
     /// Returns the new version's number. Numbers are never used twice.
     pub async fn insert_version(
         &mut self,
-        pipeline: Uuid,
         label: Option<&str>,
         by: &Actor,
         definition: &Definition,
+        resolved: &Resolved,
     ) -> Result<u32> {
+        let pipeline = resolved.owner;
         let count =
             sql!("UPDATE pipelines SET last_version = last_version + 1 WHERE id = $1 RETURNING last_version", pipeline);
         let version: u32 = self
@@ -65,7 +67,7 @@ impl Tx {
         let insert = "INSERT INTO versions (pipeline_id, version, label, created_by, created_at, updated_at, step_count, sources,
                           destinations, destination_key, definition) VALUES ($1, $2, $3, $4, $5, $5, 0, '', '', '', '')";
         self.execute(sql!(insert, pipeline, version, label, json(by)?, now())).await?;
-        self.set_definition(pipeline, version, definition).await?;
+        self.set_definition(version, definition, resolved).await?;
         Ok(version)
     }
 
@@ -75,33 +77,49 @@ impl Tx {
             .map(drop)
     }
 
-    pub async fn set_definition(&mut self, pipeline: Uuid, version: u32, definition: &Definition) -> Result<()> {
+    pub async fn set_definition(&mut self, version: u32, definition: &Definition, resolved: &Resolved) -> Result<()> {
+        let update = "UPDATE versions SET updated_at = $3, definition = $4 WHERE pipeline_id = $1 AND version = $2";
+        self.execute(sql!(update, resolved.owner, version, now(), json(definition)?)).await?;
+        self.index_version(version, resolved).await
+    }
+
+    /// Notes what the version uses, which also changes with its saved jobs.
+    pub async fn index_version(&mut self, version: u32, resolved: &Resolved) -> Result<()> {
+        let Resolved { owner: pipeline, definition, saved } = resolved;
         let (sources, destinations) =
             (definition.connections(Usage::Source), definition.connections(Usage::Destination));
         let destination_key = destinations.iter().map(|name| name.to_lowercase()).min().unwrap_or_default();
-        let update = "UPDATE versions SET updated_at = $3, step_count = $4, sources = $5, destinations = $6, destination_key = $7,
-                          definition = $8 WHERE pipeline_id = $1 AND version = $2";
-        let values = params![
+        let update = "UPDATE versions SET step_count = $3, sources = $4, destinations = $5, destination_key = $6
+                      WHERE pipeline_id = $1 AND version = $2";
+        let step_count = definition.walk().len();
+        self.execute(sql!(
+            update,
             pipeline,
             version,
-            now(),
-            definition.steps.len(),
+            step_count,
             json(&sources)?,
             json(&destinations)?,
-            destination_key,
-            json(definition)?,
-        ];
-        self.execute(super::db::Sql { text: update.into(), params: values }).await?;
+            destination_key
+        ))
+        .await?;
 
-        self.execute(sql!("DELETE FROM connection_uses WHERE pipeline_id = $1 AND version = $2", pipeline, version))
+        for table in ["connection_uses", "job_uses"] {
+            self.execute(sql!(
+                format!("DELETE FROM {table} WHERE pipeline_id = $1 AND version = $2"),
+                pipeline,
+                version
+            ))
             .await?;
+        }
         let insert = "INSERT INTO connection_uses (pipeline_id, version, connection_id, used_as)
-                      SELECT p.id, $2, c.id, $3 FROM pipelines p JOIN connections c ON c.workspace_id = p.workspace_id
+                      SELECT p.id, $2, c.id, coalesce($3, 'other') FROM pipelines p JOIN connections c ON c.workspace_id = p.workspace_id
                       WHERE p.id = $1 AND c.name = $4";
-        for (usage, names) in [(Usage::Source, sources), (Usage::Destination, destinations)] {
-            for name in names {
-                self.execute(sql!(insert, pipeline, version, usage, name)).await?;
-            }
+        for (usage, name) in definition.connection_uses() {
+            self.execute(sql!(insert, pipeline, version, usage, name)).await?;
+        }
+        let insert = "INSERT INTO job_uses (pipeline_id, version, job_id) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+        for job in saved.values() {
+            self.execute(sql!(insert, pipeline, version, job.id)).await?;
         }
         Ok(())
     }

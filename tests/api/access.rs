@@ -17,7 +17,7 @@ fn least_role(method: &str, path: &str) -> &'static str {
         ("get", _) if ["/tables", "/rejects", "/differences"].iter().any(|part| path.contains(part)) => "integrator",
         ("get", _) | (_, "auth" | "me") => "viewer",
         (_, "workspaces") => "admin",
-        _ if ["/runs", "/cancel", "/pause"].iter().any(|ending| path.ends_with(ending)) => "operator",
+        _ if ["/runs", "/cancel", "/retry", "/pause"].iter().any(|ending| path.ends_with(ending)) => "operator",
         _ => "integrator",
     }
 }
@@ -28,7 +28,8 @@ fn valid_body(operation: &str) -> Value {
         "rename_workspace" => json!({"name": "taken over"}),
         "update_member" => json!({"role": "viewer"}),
         "set_definition" => json!({"steps": []}),
-        "set_cursor" => json!({"stream": "t", "cursor": 1}),
+        "add_step" | "replace_step" | "replace_job" => json!({"name": "n", "type": "variables", "set": {"a": "1"}}),
+        "set_cursor" | "set_job_cursor" => json!({"stream": "t", "cursor": 1}),
         "create_version" => json!({"definition": {"steps": []}}),
         _ => json!({}),
     }
@@ -52,7 +53,13 @@ async fn every_operation_refuses_a_missing_token_a_low_role_and_foreign_ids(serv
         ("{key}", api.post("/v1/api-keys", json!({"name": "secret-key", "role": "viewer"})).await.is(201), "name"),
         ("{connection}", api.get("/v1/connections/source").await.is(200), "name"),
         ("{run}", api.run("secret-pipeline").await, "id"),
+        ("{step}", pipeline["definition"]["steps"][0].clone(), "name"),
         ("{pipeline}", pipeline, "name"),
+        (
+            "{job}",
+            api.post("/v1/jobs", step(json!({"name": "secret-job", "write_mode": "drop"}))).await.is(201),
+            "name",
+        ),
     ];
     let fill = |path: &str, by_name: bool| {
         let path = path.replace("{table}", "t").replace("{version}", "1").replace("{other}", "1");

@@ -39,7 +39,7 @@ async fn a_run_reports_its_steps_streams_and_log(service: Service) {
     assert_eq!(pluck(&run["steps"][0]["streams"], "rows_written"), ["2", "0"]);
 
     let logs = rig.api().get(&format!("/v1/runs/{}/logs", text(&run["id"]))).await.is(200);
-    assert_eq!(pluck(&logs["items"], "number"), ["1", "2", "3", "4"]);
+    assert_eq!(pluck(&logs["items"], "number"), ["1", "2", "3", "4", "5", "6"]);
     assert_mentions(&logs, &["2 rows read, 2 written", "the run ended: succeeded"]);
     for (query, found) in [
         ("status=succeeded", 1),

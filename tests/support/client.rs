@@ -18,6 +18,8 @@ pub struct Reply {
 
 impl Client {
     pub fn new(url: &str) -> Self {
+        // An error only means that another test was first.
+        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         Self { http: reqwest::Client::builder().no_proxy().build().unwrap(), url: url.to_owned(), headers: Vec::new() }
     }
 
@@ -87,6 +89,41 @@ impl Client {
         self.with_token(
             &self.post("/v1/api-keys", json!({"name": super::unique(role), "role": role})).await.is(201)["key"],
         )
+    }
+
+    /// Creates a pipeline, and returns its name.
+    pub async fn define(&self, definition: Value) -> String {
+        let name = super::unique("pipeline");
+        self.post("/v1/pipelines", json!({"name": name, "definition": definition})).await.is(201);
+        name
+    }
+
+    /// Runs the steps as a new pipeline.
+    pub async fn run_steps(&self, steps: Value) -> Value {
+        self.run(&self.define(json!({"steps": steps})).await).await
+    }
+
+    /// The faults of a definition, each as its pointer from there and its detail.
+    pub async fn faults_of(&self, definition: Value) -> String {
+        let problem = self.post("/v1/pipelines/validate", json!({"definition": definition})).await.is(422);
+        let fault = |fault: &Value| {
+            format!("{}: {}", text(&fault["pointer"]).trim_start_matches("/definition"), text(&fault["detail"]))
+        };
+        problem["errors"].as_array().unwrap().iter().map(fault).collect::<Vec<_>>().join("\n")
+    }
+
+    pub async fn run_with(&self, pipeline: &str, variables: Value) -> Reply {
+        self.post(&format!("/v1/pipelines/{pipeline}/runs?wait=150"), json!({"variables": variables})).await
+    }
+
+    pub async fn retry(&self, run: &Value) -> Reply {
+        self.post(&format!("/v1/runs/{}/retry?wait=150", text(&run["id"])), json!({})).await
+    }
+
+    /// The messages of the run's log.
+    pub async fn log(&self, run: &Value) -> String {
+        let page = self.get(&format!("/v1/runs/{}/logs?limit=1000", text(&run["id"]))).await.is(200);
+        pluck(&page["items"], "message").join("\n")
     }
 
     pub async fn start(&self, pipeline: &str) -> String {

@@ -30,6 +30,9 @@ pub fn check(method: &str, path: &str, status: u16, body: &Value) {
     let response = &operation["responses"][status.to_string()];
     assert!(response.is_object() && status != 500, "{method} {path} answered {status}, outside the contract: {body}");
     let content = &response["content"];
+    if content.get("application/yaml").is_some() && body.is_string() {
+        return;
+    }
     let Some(schema) = content.get("application/json").or(content.get("application/problem+json")) else { return };
     let validator = (VALIDATORS.lock().unwrap().entry(schema.to_string()))
         .or_insert_with(|| {

@@ -3,6 +3,7 @@ pub mod client;
 pub mod contract;
 pub mod database;
 pub mod engine;
+pub mod mock;
 pub mod rig;
 pub mod service;
 
@@ -13,6 +14,7 @@ pub use serde_json::{Value, json};
 pub use self::client::Client;
 pub use self::database::Database;
 pub use self::engine::Engine;
+pub use self::mock::Mock;
 pub use self::rig::Rig;
 pub use self::service::Service;
 

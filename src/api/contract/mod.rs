@@ -1,5 +1,6 @@
 //! The OpenAPI document. utoipa generates it from the routes, and two passes finish it.
 
+mod components;
 mod operations;
 mod schemas;
 
@@ -10,8 +11,10 @@ use serde_json::{Value, json};
 use utoipa::OpenApi;
 use utoipa_actix_web::AppExt;
 
+pub(super) use self::components::components;
 use super::problem::Problem;
 use super::routes;
+use crate::model::job::JobType;
 
 #[derive(OpenApi)]
 #[openapi(
@@ -20,7 +23,7 @@ use super::routes;
         description = "A headless data-pipeline service. Sign in with `POST /v1/auth/login`, then send the access token, \
             or an API key, as a bearer token. Each operation's security requirement names the least role that it needs."
     ),
-    components(schemas(Problem))
+    components(schemas(Problem, JobType))
 )]
 struct Frame;
 

@@ -9,14 +9,14 @@ use serde_json::{Map, Value, json};
 
 use super::{entries, resolve};
 
-const PREFIX: &str = "#/components/schemas/";
+pub const PREFIX: &str = "#/components/schemas/";
 
 pub fn finish(document: &mut Value) {
     let generated = document.clone();
     let mut schemas = Map::new();
     for (name, schema) in generated["components"]["schemas"].as_object().into_iter().flatten() {
         let mut merged = refer_to_items(&generated, schema);
-        if schema.get("allOf").is_some() {
+        if schema.get("allOf").is_some() || is_tagged(schema) {
             merged = name_variants(name, alternatives(&generated, schema), &mut schemas);
             if let Some(description) = schema.get("description") {
                 merged["description"] = description.clone();
@@ -45,6 +45,12 @@ pub fn finish(document: &mut Value) {
     document["components"]["schemas"] = schemas.into();
 }
 
+fn is_tagged(schema: &Value) -> bool {
+    schema["oneOf"]
+        .as_array()
+        .is_some_and(|choices| choices.iter().all(|choice| choice["properties"]["type"]["enum"].is_array()))
+}
+
 /// A page repeats its item's schema in full. A reference gives clients one type for both.
 fn refer_to_items(document: &Value, schema: &Value) -> Value {
     let mut schema = schema.clone();
@@ -65,7 +71,17 @@ fn alternatives(document: &Value, schema: &Value) -> Vec<Value> {
         return choices.iter().flat_map(|choice| alternatives(document, choice)).collect();
     }
     let Some(parts) = schema["allOf"].as_array() else { return vec![schema.clone()] };
-    parts.iter().fold(vec![json!({"type": "object", "required": [], "properties": {}})], |so_far, part| {
+    let mut start = json!({"type": "object", "required": [], "properties": {}});
+    // A variant is described by its own words, or else by those of the type that it holds.
+    let has_tag = parts.iter().any(|part| part["properties"]["type"]["enum"].is_array());
+    let words = [schema]
+        .into_iter()
+        .chain(parts.iter().map(|part| resolve(document, part)))
+        .find_map(|own| own.get("description"));
+    if let Some(words) = words.filter(|_| has_tag) {
+        start["description"] = words.clone();
+    }
+    parts.iter().fold(vec![start], |so_far, part| {
         let choices = alternatives(document, part);
         so_far.iter().flat_map(|one| choices.iter().map(|other| union(one, other))).collect()
     })
@@ -75,6 +91,9 @@ fn union(one: &Value, other: &Value) -> Value {
     let mut both = one.clone();
     for (name, property) in other["properties"].as_object().into_iter().flatten() {
         both["properties"][name] = property.clone();
+    }
+    if let Some(words) = other.get("description").filter(|_| other["properties"]["type"]["enum"].is_array()) {
+        both["description"] = words.clone();
     }
     both["required"] = [one, other].iter().filter_map(|part| part["required"].as_array()).flatten().cloned().collect();
     both
@@ -93,7 +112,7 @@ fn name_variants(name: &str, mut variants: Vec<Value>, schemas: &mut Map<String,
     json!({"oneOf": choices, "discriminator": {"propertyName": "type", "mapping": mapping}})
 }
 
-fn collect_references(value: &Value, schemas: &Map<String, Value>, found: &mut BTreeSet<String>) {
+pub fn collect_references(value: &Value, schemas: &Map<String, Value>, found: &mut BTreeSet<String>) {
     match value {
         Value::String(text) => {
             if let Some((name, schema)) = text.strip_prefix(PREFIX).and_then(|name| schemas.get_key_value(name))

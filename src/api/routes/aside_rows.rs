@@ -1,8 +1,11 @@
 use super::prelude::*;
-use crate::api::download;
+use crate::api::download::{self, Sheet};
 use crate::api::extract::Params;
 use crate::model::aside::{Difference, DifferenceFilter, Download, RejectFilter, RejectedRow};
-use crate::model::run::LogSort;
+use crate::model::log::LogSort;
+
+/// Few enough that a page of very wide rows is still small.
+const ROWS_PER_PAGE: u32 = 32;
 
 pub fn register(config: &mut ServiceConfig<'_>) {
     config.service(list_rejects).service(download_rejects).service(list_differences).service(download_differences);
@@ -24,7 +27,16 @@ async fn list_rejects(api: Api, caller: Caller<Integrator>, key: Key, list: List
 #[get("/v1/runs/{run}/rejects/download")]
 async fn download_rejects(api: Api, caller: Caller<Integrator>, key: Key, download: Params<Download>) -> ApiResult {
     let page = async move |query| api.list_rejects(&caller, &key, &query, &RejectFilter::default()).await;
-    download::file(("rejects", &["number", "step", "stream", "reason", "row"]), download.0.format, page).await
+    download::file(
+        Sheet {
+            name: "rejects",
+            columns: &["number", "step", "stream", "reason", "row"],
+            items_per_page: ROWS_PER_PAGE,
+        },
+        download.0.format,
+        page,
+    )
+    .await
 }
 
 /// List the keys that a run's `verify` steps found to differ
@@ -48,5 +60,14 @@ async fn list_differences(
 #[get("/v1/runs/{run}/differences/download")]
 async fn download_differences(api: Api, caller: Caller<Integrator>, key: Key, download: Params<Download>) -> ApiResult {
     let page = async move |query| api.list_differences(&caller, &key, &query, &DifferenceFilter::default()).await;
-    download::file(("differences", &["number", "step", "stream", "kind", "key"]), download.0.format, page).await
+    download::file(
+        Sheet {
+            name: "differences",
+            columns: &["number", "step", "stream", "kind", "key"],
+            items_per_page: ROWS_PER_PAGE,
+        },
+        download.0.format,
+        page,
+    )
+    .await
 }

@@ -4,11 +4,17 @@ mod api_keys;
 mod aside_rows;
 mod audit;
 mod auth;
+mod bundles;
+mod components;
 mod connections;
+mod events;
+mod history;
+mod jobs;
 mod members;
 mod pipelines;
 mod runs;
 mod status;
+mod steps;
 mod sync_state;
 mod versions;
 mod workspaces;
@@ -25,11 +31,12 @@ mod prelude {
     pub use actix_web::{delete, get, patch, post, put};
     pub use utoipa_actix_web::service_config::ServiceConfig;
 
-    pub use crate::api::extract::{Api, Body, Draft, Key, List};
+    pub use crate::api::body::{Body, Draft};
+    pub use crate::api::extract::{Api, Key, List};
     pub use crate::api::problem::ApiResult;
     pub(in crate::api) use crate::api::reply;
     pub use crate::model::list::{ListQuery, NameSort, NewestFirst, NoFilter, Page};
-    pub use crate::service::{Admin, Caller, Integrator, Operator, Precondition, Viewer};
+    pub use crate::service::{Admin, Caller, Integrator, Operator, Owner, Part, Precondition, Viewer};
 }
 
 pub fn register(config: &mut ServiceConfig<'_>) {
@@ -40,11 +47,17 @@ pub fn register(config: &mut ServiceConfig<'_>) {
         members::register,
         api_keys::register,
         audit::register,
+        components::register,
         connections::register,
+        jobs::register,
+        bundles::register,
         pipelines::register,
+        steps::register,
         versions::register,
         sync_state::register,
+        history::register,
         runs::register,
+        events::register,
         aside_rows::register,
     ];
     resources.iter().for_each(|register| register(config));

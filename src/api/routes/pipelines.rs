@@ -27,7 +27,8 @@ async fn list_pipelines(api: Api, caller: Caller<Viewer>, list: List<PipelineSor
 ))]
 #[post("/v1/pipelines")]
 async fn create_pipeline(api: Api, caller: Caller<Integrator>, body: Draft<NewPipeline>) -> ApiResult {
-    let pipeline = api.create_pipeline(&caller, api.well_formed(&caller, body.0, "/definition").await?).await?;
+    let pipeline =
+        api.create_pipeline(&caller, api.well_formed(&caller, body.0, Part::Definition("/definition")).await?).await?;
     reply::created(format!("/v1/pipelines/{}", pipeline.summary.id), pipeline)
 }
 
@@ -38,8 +39,8 @@ async fn create_pipeline(api: Api, caller: Caller<Integrator>, body: Draft<NewPi
 ))]
 #[post("/v1/pipelines/validate")]
 async fn validate_pipeline(api: Api, caller: Caller<Integrator>, body: Draft<ValidationRequest>) -> ApiResult {
-    let request = api.well_formed(&caller, body.0, "/definition").await?;
-    reply::ok(api.validate(&caller, request.definition, request.live).await?)
+    let request = api.well_formed(&caller, body.0, Part::Definition("/definition")).await?;
+    reply::ok(api.validate(&caller, request.name.as_deref(), request.definition, request.live).await?)
 }
 
 /// Read a pipeline
@@ -51,7 +52,7 @@ async fn get_pipeline(api: Api, caller: Caller<Viewer>, key: Key) -> ApiResult {
     reply::tagged(api.pipeline(&caller, &key).await?)
 }
 
-/// Rename or describe a pipeline
+/// Change a pipeline's name, description or log settings
 #[utoipa::path(tag = "pipelines", security(("bearer" = ["integrator"])), params(("pipeline", Path), Precondition),
     request_body = PipelineChange,
     responses((status = 200, description = "The pipeline.", body = Pipeline), (status = 409, description = "The name is taken.")),
@@ -103,7 +104,9 @@ async fn set_definition(
     expected: Precondition,
     body: Draft<DefinitionChange>,
 ) -> ApiResult {
-    let pipeline = api.set_definition(&caller, &key, api.well_formed(&caller, body.0, "").await?, expected).await?;
+    let pipeline = api
+        .set_definition(&caller, &key, api.well_formed(&caller, body.0, Part::Definition("")).await?, expected)
+        .await?;
     reply::tagged_part(&pipeline, &pipeline.definition)
 }
 

@@ -1,10 +1,13 @@
 use super::prelude::*;
 use crate::api::extract::{IdempotencyKey, Params};
-use crate::model::run::{LogFilter, LogLine, LogSort, NewRun, Run, RunFilter, RunSort, RunSummary, StatusFilter, Wait};
+use crate::model::run::{NewRun, NoOptions, Run, Wait};
 
 pub fn register(config: &mut ServiceConfig<'_>) {
-    config.service(start_run).service(list_pipeline_runs).service(list_runs).service(get_run).service(cancel_run);
-    config.service(list_run_logs);
+    config.service(start_run).service(start_job_run).service(get_run).service(cancel_run).service(retry_run);
+}
+
+fn started(run: Run) -> ApiResult {
+    Ok(reply::created_at(format!("/v1/runs/{}", run.summary.id)).json(run))
 }
 
 /// Run a pipeline's active version
@@ -22,34 +25,31 @@ async fn start_run(
     key: Key,
     once: IdempotencyKey,
     wait: Params<Wait>,
-    _body: Body<NewRun>,
+    body: Body<NewRun>,
 ) -> ApiResult {
-    let run = api.start_run(&caller, &key, once.0.as_deref(), wait.0).await?;
-    Ok(reply::created_at(format!("/v1/runs/{}", run.summary.id)).json(run))
+    started(api.start_run(&caller, Owner::Pipeline(&key), (body.0, once.0.as_deref()), wait.0).await?)
 }
 
-/// List a pipeline's runs
-#[utoipa::path(tag = "runs", security(("bearer" = ["viewer"])), params(("pipeline", Path), ListQuery<RunSort>, StatusFilter), responses(
-    (status = 200, description = "A page of runs.", body = Page<RunSummary>),
-))]
-#[get("/v1/pipelines/{pipeline}/runs")]
-async fn list_pipeline_runs(
+/// Run a saved job alone
+///
+/// It has no pipeline variables. The streams that need one fail, and the others run.
+#[utoipa::path(tag = "runs", security(("bearer" = ["operator"])), params(("job", Path), Wait, IdempotencyKey),
+    request_body = NoOptions,
+    responses(
+        (status = 201, description = "A run of one step.", body = Run),
+        (status = 429, description = "The job's queue is full."),
+    ),
+)]
+#[post("/v1/jobs/{job}/runs")]
+async fn start_job_run(
     api: Api,
-    caller: Caller<Viewer>,
+    caller: Caller<Operator>,
     key: Key,
-    list: List<RunSort, StatusFilter>,
+    once: IdempotencyKey,
+    wait: Params<Wait>,
+    _body: Body<NoOptions>,
 ) -> ApiResult {
-    let filter = RunFilter { status: list.1.status, pipeline: Vec::new() };
-    reply::ok(api.list_runs(&caller, Some(&key), &list.0, &filter).await?)
-}
-
-/// List the workspace's runs
-#[utoipa::path(tag = "runs", security(("bearer" = ["viewer"])), params(ListQuery<RunSort>, RunFilter), responses(
-    (status = 200, description = "A page of runs. `search` looks at the pipeline's name.", body = Page<RunSummary>),
-))]
-#[get("/v1/runs")]
-async fn list_runs(api: Api, caller: Caller<Viewer>, list: List<RunSort, RunFilter>) -> ApiResult {
-    reply::ok(api.list_runs(&caller, None, &list.0, &list.1).await?)
+    started(api.start_run(&caller, Owner::Job(&key), (NewRun::default(), once.0.as_deref()), wait.0).await?)
 }
 
 /// Read a run
@@ -73,11 +73,25 @@ async fn cancel_run(api: Api, caller: Caller<Operator>, key: Key, wait: Params<W
     reply::ok(api.cancel_run(&caller, &key, wait.0).await?)
 }
 
-/// List a run's log
-#[utoipa::path(tag = "runs", security(("bearer" = ["viewer"])), params(("run", Path), ListQuery<LogSort>, LogFilter), responses(
-    (status = 200, description = "A page of lines. `search` looks at the message.", body = Page<LogLine>),
-))]
-#[get("/v1/runs/{run}/logs")]
-async fn list_run_logs(api: Api, caller: Caller<Viewer>, key: Key, list: List<LogSort, LogFilter>) -> ApiResult {
-    reply::ok(api.list_logs(&caller, &key, &list.0, &list.1).await?)
+/// Go on from what failed in a run
+///
+/// The new run has the same snapshot and variables. Steps and streams that succeeded are not repeated.
+#[utoipa::path(tag = "runs", security(("bearer" = ["operator"])), params(("run", Path), Wait, IdempotencyKey),
+    request_body = NoOptions,
+    responses(
+        (status = 201, description = "The new run.", body = Run),
+        (status = 409, description = "It has not failed or been canceled, has been retried, or its streams' settings have changed."),
+        (status = 429, description = "The queue is full."),
+    ),
+)]
+#[post("/v1/runs/{run}/retry")]
+async fn retry_run(
+    api: Api,
+    caller: Caller<Operator>,
+    key: Key,
+    once: IdempotencyKey,
+    wait: Params<Wait>,
+    _body: Body<NoOptions>,
+) -> ApiResult {
+    started(api.retry_run(&caller, &key, once.0.as_deref(), wait.0).await?)
 }

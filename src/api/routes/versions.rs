@@ -31,8 +31,14 @@ async fn create_version(
     expected: Precondition,
     body: Draft<NewVersion>,
 ) -> ApiResult {
-    let version =
-        api.create_version(&caller, &key, api.well_formed(&caller, body.0, "/definition").await?, expected).await?;
+    let version = api
+        .create_version(
+            &caller,
+            &key,
+            api.well_formed(&caller, body.0, Part::Definition("/definition")).await?,
+            expected,
+        )
+        .await?;
     Ok(reply::created_at(format!("versions/{}", version.summary.version)).json(version))
 }
 

@@ -13,6 +13,7 @@ use tokio_rustls::TlsConnector;
 
 use super::session::{Session, checked, parse};
 use super::wire::Wire;
+use crate::connectors::Tap;
 use crate::connectors::pool::Driver;
 use crate::engine::{Error, ErrorKind, Result};
 use crate::model::connection::{MYSQL_URL, Secrets, ServerSettings, TlsMode, parse_url};
@@ -27,6 +28,7 @@ const WANTED: Flag = Flag::CLIENT_PROTOCOL_41
     .union(Flag::CLIENT_SECURE_CONNECTION)
     .union(Flag::CLIENT_TRANSACTIONS)
     .union(Flag::CLIENT_FOUND_ROWS)
+    .union(Flag::CLIENT_MULTI_RESULTS)
     .union(Flag::CLIENT_LOCAL_FILES)
     .union(Flag::CLIENT_PLUGIN_AUTH)
     .union(Flag::CLIENT_PLUGIN_AUTH_LENENC_CLIENT_DATA);
@@ -83,6 +85,10 @@ impl Driver for Target {
         session.wire.has_spoken()
     }
 
+    fn set_tap(session: &mut Session, tap: Tap) {
+        session.tap = tap;
+    }
+
     async fn stop(&self, session: Session) -> Result<()> {
         self.open().await?.run(&format!("KILL {}", session.id)).await.map(drop)
     }
@@ -113,7 +119,7 @@ impl Target {
         }
         self.authenticate(&mut wire, &greeting, flags).await?;
 
-        let mut session = Session { wire, id: greeting.connection_id(), encrypted };
+        let mut session = Session { wire, id: greeting.connection_id(), encrypted, tap: Tap::default() };
         let unlimited = if is_mariadb {
             "max_statement_time = 0"
         } else {

@@ -4,6 +4,7 @@ mod alter;
 mod apply;
 mod catalog;
 mod connect;
+mod console;
 mod create;
 mod cursor;
 mod ddl;
@@ -24,6 +25,7 @@ mod writer;
 
 pub(super) use connect::Target;
 
+use super::splice::{Lexicon, standard_literal};
 use super::sql::Syntax;
 use crate::engine::catalog::Capabilities;
 use crate::model::connection::ConnectionType;
@@ -46,6 +48,29 @@ pub(super) static CAPABILITIES: Capabilities = CASE_SENSITIVE;
 static FOLDING_NAMES: Capabilities = Capabilities { fold_table: str::to_lowercase, ..CASE_SENSITIVE };
 
 const SQL: Syntax = Syntax { quote: '`', lexer: &sqlparser::dialect::MySqlDialect {}, cursor: &cursor::Comparisons };
+
+/// Users' SQL runs in the login's own `sql_mode`, in which a backslash may or may not escape.
+pub(super) static LEXICON: Lexicon = Lexicon {
+    lexer: SQL.lexer,
+    name: |name| SQL.name(name),
+    text: |text| match text.contains('\\') {
+        true => format!("(_utf8mb4 X'{}')", hex::encode(text)),
+        false => standard_literal(text),
+    },
+    date: |text| format!("DATE {text}"),
+    timestamp: |text| format!("TIMESTAMP {text}"),
+    instant: |text| format!("CONVERT_TZ(TIMESTAMP {text}, '+00:00', @@time_zone)"),
+    utc: "",
+    doubt: |sql| {
+        let escapes_quote = |(at, _)| sql[..at].bytes().rev().take_while(|byte| *byte == b'\\').count() % 2 == 1;
+        match sql.match_indices(['\'', '"']).any(escapes_quote) {
+            true => Some("in SQL with variables, write a quote inside a string twice, not after a backslash"),
+            false => {
+                (sql.contains("/*!") || sql.contains("/*M!")).then_some("SQL with variables can't have `/*!` comments")
+            }
+        }
+    },
+};
 
 /// For sessions in our own `sql_mode`, in which a backslash escapes.
 fn literal(text: &str) -> String {

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+use super::console::MyConsole;
 use super::destination::Warehouse;
-use super::session::{Lender, Pool, Session, malformed};
+use super::session::{Lender, Session, malformed};
 use crate::connectors::pool::Driver;
 use crate::connectors::sql::STATE_TABLE;
-use crate::connectors::{Connector, Probe};
+use crate::connectors::{Console, Database, Probe};
 use crate::engine::destination::Destination;
 use crate::engine::source::Source;
 use crate::engine::{Error, ErrorKind, Result};
@@ -52,8 +53,8 @@ impl Facts {
 }
 
 impl Server {
-    async fn open(pool: &Arc<Pool>) -> Result<Self> {
-        let lender = Lender::new(pool.clone());
+    async fn open(lender: &Lender) -> Result<Self> {
+        let lender = lender.fork();
         let mut conn = lender.get().await?;
         let facts = Facts::read(&mut conn).await?;
         conn.release();
@@ -62,7 +63,7 @@ impl Server {
 }
 
 #[async_trait]
-impl Connector for Arc<Pool> {
+impl Database for Lender {
     async fn source(&self) -> Result<Arc<dyn Source>> {
         Ok(Arc::new(Server::open(self).await?))
     }
@@ -71,8 +72,12 @@ impl Connector for Arc<Pool> {
         Ok(Arc::new(Warehouse::open(Server::open(self).await?).await?))
     }
 
+    async fn console(&self) -> Result<Box<dyn Console>> {
+        Ok(Box::new(MyConsole::open(self.fork()).await?))
+    }
+
     async fn probe(&self) -> Result<Probe> {
-        let mut session = self.driver.open().await?;
+        let mut session = self.driver().open().await?;
         let facts = Facts::read(&mut session).await?;
         let readable =
             "SELECT MAX(privileges LIKE '%select%') FROM information_schema.columns WHERE table_schema = DATABASE()";

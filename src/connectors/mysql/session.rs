@@ -1,19 +1,19 @@
 //! The few commands that Acequia sends, on the packet types of `mysql_common`.
 
 use bytes::Buf;
-use mysql_common::constants::{CapabilityFlags, Command};
+use mysql_common::constants::{CapabilityFlags, Command, StatusFlags};
 use mysql_common::io::ParseBuf;
 use mysql_common::packets::{Column, CommonOkPacket, ErrPacket, OkPacketDeserializer, StmtPacket};
 use mysql_common::proto::MyDeserialize;
 
+use super::SQL;
 use super::connect::{LONG_WAITS, Target};
 use super::error::refusal;
 use super::wire::Wire;
-use crate::connectors::pool;
 use crate::connectors::retry::Contention;
+use crate::connectors::{Tap, pool};
 use crate::engine::{Error, ErrorKind, Result};
 
-pub type Pool = pool::Pool<Target>;
 pub type Lender = pool::Lender<Target>;
 pub type Conn = pool::Conn<Target>;
 
@@ -29,6 +29,7 @@ pub struct Session {
     /// The server's number for it.
     pub id: u32,
     pub encrypted: bool,
+    pub tap: Tap,
 }
 
 #[derive(Default)]
@@ -38,6 +39,17 @@ pub struct Answer {
     /// The rows that matched, whether or not they changed.
     pub affected: u64,
     pub warnings: u16,
+    /// Another result of the same statement follows.
+    has_more: bool,
+}
+
+/// The cells of a row that came as text, with `None` for NULL.
+pub type Cells = Vec<Option<Vec<u8>>>;
+
+/// The last result of a statement, with only its first row.
+pub struct Glimpse {
+    pub result: Option<(Vec<Column>, Option<Cells>)>,
+    pub rows: u64,
 }
 
 pub struct Statement {
@@ -76,11 +88,24 @@ pub fn is_end(packet: &[u8]) -> bool {
 fn done(packet: &[u8]) -> Result<Answer> {
     let ok =
         parse::<OkPacketDeserializer<'_, CommonOkPacket>>(packet, CapabilityFlags::CLIENT_PROTOCOL_41)?.into_inner();
-    Ok(Answer { rows: Vec::new(), affected: ok.affected_rows(), warnings: ok.warnings() })
+    let has_more = ok.status_flags().contains(StatusFlags::SERVER_MORE_RESULTS_EXISTS);
+    Ok(Answer { rows: Vec::new(), affected: ok.affected_rows(), warnings: ok.warnings(), has_more })
+}
+
+fn cells(packet: &[u8], width: usize) -> Result<Cells> {
+    let mut rest = ParseBuf(packet);
+    let cell = |_| match rest.0 {
+        [NULL_OR_FILE_REQUEST, ..] => rest.checked_eat(1).map(|_| None),
+        _ => rest.checked_eat_lenenc_str().map(|bytes| Some(bytes.to_vec())),
+    };
+    (0..width).map(cell).collect::<Option<_>>().ok_or_else(malformed)
 }
 
 impl Session {
     async fn command(&mut self, command: Command, argument: &[u8]) -> Result<()> {
+        if matches!(command, Command::COM_QUERY | Command::COM_STMT_PREPARE) {
+            self.tap.hear(SQL.lexer, argument);
+        }
         self.wire.sequence = 0;
         self.wire.send([command as u8].as_slice().chain(argument)).await
     }
@@ -107,14 +132,39 @@ impl Session {
         }
         let (width, mut answer) = (self.columns().await?.len(), Answer::default());
         while let Some(packet) = Some(self.receive().await?).filter(|packet| !is_end(packet)) {
-            let mut rest = ParseBuf(packet);
-            let value = |_| match rest.0 {
-                [NULL_OR_FILE_REQUEST, ..] => rest.checked_eat(1).map(|_| Vec::new()),
-                _ => rest.checked_eat_lenenc_str().map(<[u8]>::to_vec),
-            };
-            answer.rows.push((0..width).map(value).collect::<Option<_>>().ok_or_else(malformed)?);
+            answer.rows.push(cells(packet, width)?.into_iter().map(Option::unwrap_or_default).collect());
         }
         Ok(answer)
+    }
+
+    /// Runs one statement, which may give many rows or, as a `CALL` does, several results.
+    pub async fn glimpse(&mut self, sql: &str) -> Result<Glimpse> {
+        self.command(Command::COM_QUERY, sql.as_bytes()).await?;
+        let (mut glimpse, mut has_more) = (Glimpse { result: None, rows: 0 }, true);
+        while has_more {
+            match self.receive().await? {
+                packet @ [OK, ..] => {
+                    let answer = done(packet)?;
+                    (glimpse.rows, has_more) = (glimpse.rows + answer.affected, answer.has_more);
+                    continue;
+                }
+                [NULL_OR_FILE_REQUEST, ..] => return Err(malformed()),
+                _ => {}
+            }
+            let (columns, mut first) = (self.columns().await?, None);
+            has_more = loop {
+                match self.receive().await? {
+                    end @ &[_, _, _, low, high, ..] if is_end(end) => {
+                        break u16::from_le_bytes([low, high]) & StatusFlags::SERVER_MORE_RESULTS_EXISTS.bits() != 0;
+                    }
+                    row if first.is_none() => first = Some(cells(row, columns.len())?),
+                    _ => {}
+                }
+                glimpse.rows += 1;
+            };
+            glimpse.result = Some((columns, first));
+        }
+        Ok(glimpse)
     }
 
     /// The first `N` columns of each row.

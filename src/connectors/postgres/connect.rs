@@ -14,6 +14,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::session::Session;
+use crate::connectors::Tap;
 use crate::connectors::pool::Driver;
 use crate::engine::{Error, ErrorKind, Result};
 use crate::model::connection::{POSTGRES_URL, Secrets, ServerSettings, TlsMode, parse_url};
@@ -101,6 +102,10 @@ impl Driver for Target {
         session.is_closed()
     }
 
+    fn set_tap(session: &mut Session, tap: Tap) {
+        session.tap = tap;
+    }
+
     async fn stop(&self, session: Session) -> Result<()> {
         Ok(session.cancel_token().cancel_query_raw(self.dial().await?, self.tls()).await?)
     }
@@ -115,7 +120,7 @@ impl Target {
         if version < OLDEST_VERSION {
             return Err(Error::new(ErrorKind::Database, format!("PostgreSQL {OLDEST_VERSION} or later is needed")));
         }
-        let session = Session { client, _driver: AbortOnDropHandle::new(tokio::spawn(driver)) };
+        let session = Session { client, tap: Tap::default(), _driver: AbortOnDropHandle::new(tokio::spawn(driver)) };
 
         let mut settings = SESSION_SETTINGS.to_owned();
         if self.read_only {

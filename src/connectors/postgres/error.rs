@@ -81,6 +81,18 @@ pub fn while_reading(error: tokio_postgres::Error) -> Error {
     }
 }
 
+/// What a `DO` block raises itself, its author wrote for people to read.
+pub fn in_own_statement(error: tokio_postgres::Error) -> Error {
+    let is_own = |context: &str| context.starts_with("PL/pgSQL function inline_code_block") && !context.contains('\n');
+    match error.as_db_error() {
+        Some(raised) if is_raised(raised) && raised.where_().is_some_and(is_own) => {
+            Error::new(kind(raised), raised.message())
+        }
+        Some(refusal) if refusal.code().code() == "23503" => Error::new(ErrorKind::Row, refusal.message()),
+        _ => error.into(),
+    }
+}
+
 /// From a context such as `COPY t, line 1, column c: "value"`.
 fn copy_column(context: &str) -> Option<&str> {
     let (_, line) = context.split_once("COPY ")?.1.split_once(", line ")?;

@@ -4,6 +4,7 @@ mod alter;
 mod apply;
 mod catalog;
 mod connect;
+mod console;
 mod create;
 mod cursor;
 mod decode;
@@ -25,6 +26,7 @@ mod writer;
 
 pub(super) use connect::Target;
 
+use super::splice::Lexicon;
 use super::sql::Syntax;
 use crate::engine::catalog::Capabilities;
 use crate::model::connection::ConnectionType;
@@ -45,6 +47,17 @@ pub(super) static CAPABILITIES: Capabilities = Capabilities {
 
 const SQL: Syntax =
     Syntax { quote: '"', lexer: &sqlparser::dialect::PostgreSqlDialect {}, cursor: &cursor::Comparisons };
+
+pub(super) static LEXICON: Lexicon = Lexicon {
+    lexer: SQL.lexer,
+    name: |name| SQL.name(name),
+    text: literal,
+    date: |text| format!("CAST({text} AS date)"),
+    timestamp: |text| format!("CAST({text} AS timestamp)"),
+    instant: |text| format!("CAST({text} AS timestamptz)"),
+    utc: "+00:00",
+    doubt: |_| None,
+};
 
 /// Means the same whatever `standard_conforming_strings` says.
 fn literal(text: &str) -> String {

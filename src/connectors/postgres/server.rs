@@ -7,11 +7,12 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::console::PgConsole;
 use super::destination::Warehouse;
-use super::session::{Lender, Pool, text};
+use super::session::{Lender, text};
 use super::types::TypeCatalog;
 use crate::connectors::pool::Driver;
-use crate::connectors::{Connector, Probe};
+use crate::connectors::{Console, Database, Probe};
 use crate::engine::destination::Destination;
 use crate::engine::source::Source;
 use crate::engine::{Error, ErrorKind, Result};
@@ -65,8 +66,8 @@ pub async fn read_catalog<T: DeserializeOwned>(lender: &Lender, sql: &str) -> Re
 }
 
 impl Server {
-    async fn open(pool: &Arc<Pool>) -> Result<Self> {
-        let lender = Lender::new(pool.clone());
+    async fn open(lender: &Lender) -> Result<Self> {
+        let lender = lender.fork();
         let facts = from_json(lender.rows(FACTS).await?.first().map_or("", |row| text(row, 0)))?;
         Ok(Self { lender, facts, types: Arc::default() })
     }
@@ -92,7 +93,7 @@ impl Facts {
 }
 
 #[async_trait]
-impl Connector for Arc<Pool> {
+impl Database for Lender {
     async fn source(&self) -> Result<Arc<dyn Source>> {
         Ok(Arc::new(Server::open(self).await?))
     }
@@ -101,8 +102,12 @@ impl Connector for Arc<Pool> {
         Ok(Arc::new(Warehouse::new(Server::open(self).await?)))
     }
 
+    async fn console(&self) -> Result<Box<dyn Console>> {
+        Ok(Box::new(PgConsole::open(self.fork()).await?))
+    }
+
     async fn probe(&self) -> Result<Probe> {
-        let session = self.driver.open().await?;
+        let session = self.driver().open().await?;
         let facts: tokio_postgres::types::Json<Facts> = session.client.query_one(FACTS, &[]).await?.try_get(0)?;
         let (facts, found) = (facts.0, session.client.query_one(PROBE, &[]).await?);
         let lacks = |what: &str| Error::new(ErrorKind::Privilege, format!("the login \"{}\" has {what}", facts.user));

@@ -2,19 +2,22 @@
 
 use std::ops::Deref;
 
-use tokio_postgres::{Client, SimpleQueryMessage, SimpleQueryRow};
+use bytes::Bytes;
+use tokio_postgres::types::ToSql;
+use tokio_postgres::{Client, CopyInSink, CopyOutStream, Row, SimpleQueryMessage, SimpleQueryRow, SimpleQueryStream};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::SQL;
 use super::connect::Target;
-use crate::connectors::pool;
+use crate::connectors::{Tap, pool};
 use crate::engine::Result;
 
-pub type Pool = pool::Pool<Target>;
 pub type Lender = pool::Lender<Target>;
 pub type Conn = pool::Conn<Target>;
 
 pub struct Session {
     pub client: Client,
+    pub tap: Tap,
     pub _driver: AbortOnDropHandle<Result<(), tokio_postgres::Error>>,
 }
 
@@ -26,7 +29,27 @@ impl Deref for Session {
     }
 }
 
+/// Stands in for the client's methods that send a statement, so that the tap hears it.
+macro_rules! tapped {
+    ($($method:ident($($parameter:ident: $type:ty),*) -> $answer:ty;)*) => {$(
+        pub async fn $method(&self, sql: &str, $($parameter: $type),*) -> Result<$answer, tokio_postgres::Error> {
+            self.tap.hear(SQL.lexer, sql.as_bytes());
+            self.client.$method(sql, $($parameter),*).await
+        }
+    )*};
+}
+
 impl Session {
+    tapped! {
+        batch_execute() -> ();
+        simple_query() -> Vec<SimpleQueryMessage>;
+        simple_query_raw() -> SimpleQueryStream;
+        copy_in() -> CopyInSink<Bytes>;
+        copy_out() -> CopyOutStream;
+        execute(parameters: &[&(dyn ToSql + Sync)]) -> u64;
+        query_one(parameters: &[&(dyn ToSql + Sync)]) -> Row;
+    }
+
     /// The rows of all the statements.
     pub async fn rows(&self, sql: &str) -> Result<Vec<SimpleQueryRow>> {
         let row = |message| if let SimpleQueryMessage::Row(row) = message { Some(row) } else { None };

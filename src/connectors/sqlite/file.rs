@@ -8,14 +8,17 @@ use std::time::Duration;
 use async_trait::async_trait;
 use rusqlite::config::DbConfig;
 use rusqlite::limits::Limit;
+use rusqlite::trace::{TraceEvent, TraceEventCodes};
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use super::SQL;
+use super::console::{self, FileConsole};
 use super::destination::Target;
-use super::read::Database;
+use super::read;
 use crate::connectors::sql::{RAISED, without_value};
-use crate::connectors::{Connector, Probe};
+use crate::connectors::{Console, Database, Probe, Tap};
 use crate::engine::destination::Destination;
 use crate::engine::source::Source;
 use crate::engine::{Error, ErrorKind, Result};
@@ -34,12 +37,13 @@ pub struct File {
     /// The path as the user wrote it. The real one is the operator's business.
     shown: String,
     read_only: bool,
+    tap: Tap,
 }
 
 impl File {
-    pub fn locate(files: &FilesFolder, settings: &FileSettings, read_only: bool) -> Result<Self, Fault> {
+    pub fn locate(files: &FilesFolder, settings: &FileSettings, read_only: bool, tap: Tap) -> Result<Self, Fault> {
         let path = files.resolve(&settings.path).map_err(|detail| Fault::new("/path", detail))?;
-        Ok(Self { path, shown: settings.path.clone(), read_only })
+        Ok(Self { path, shown: settings.path.clone(), read_only, tap })
     }
 
     pub fn exists(&self) -> bool {
@@ -68,9 +72,21 @@ impl File {
             std::fs::create_dir_all(folder).map_err(|_| unopened())?;
         }
         let flags = access | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_NOFOLLOW;
-        let conn = Connection::open_with_flags(&self.path, flags).map_err(|_| unopened())?;
+        let mut conn = Connection::open_with_flags(&self.path, flags).map_err(|_| unopened())?;
         conn.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
         conn.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
+        if self.tap.is_on() {
+            // A statement that runs once for each row is told once.
+            let (tap, mut last) = (self.tap.clone(), String::new());
+            let tell = move |event: TraceEvent<'_>| match event {
+                TraceEvent::Stmt(_, sql) if sql != last && !sql.starts_with("--") => {
+                    sql.clone_into(&mut last);
+                    tap.hear(SQL.lexer, sql.as_bytes());
+                }
+                _ => {}
+            };
+            conn.trace_v2(TraceEventCodes::SQLITE_TRACE_STMT, Some(tell))?;
+        }
         // In a file of our own making, readers need not wait for a publish.
         if writing && is_new {
             conn.execute_batch("PRAGMA journal_mode = WAL")?;
@@ -80,14 +96,18 @@ impl File {
 }
 
 #[async_trait]
-impl Connector for File {
+impl Database for File {
     async fn source(&self) -> Result<Arc<dyn Source>> {
         self.exists().then_some(()).ok_or_else(|| self.missing())?;
-        Ok(Arc::new(Database::new(self)))
+        Ok(Arc::new(read::Database::new(self)))
     }
 
     async fn destination(&self) -> Result<Arc<dyn Destination>> {
         Ok(Arc::new(Target::new(self)))
+    }
+
+    async fn console(&self) -> Result<Box<dyn Console>> {
+        Ok(Box::new(FileConsole(Handle { task: Task::Console, ..Handle::reading(self) })))
     }
 
     async fn probe(&self) -> Result<Probe> {
@@ -115,18 +135,25 @@ impl Connector for File {
 #[derive(Clone)]
 pub struct Handle {
     file: Arc<File>,
-    writing: bool,
+    task: Task,
     conn: Arc<Mutex<Option<Connection>>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Task {
+    Reading,
+    Writing,
+    Console,
 }
 
 impl Handle {
     pub fn reading(file: &File) -> Self {
-        Self { file: Arc::new(file.clone()), writing: false, conn: Arc::default() }
+        Self { file: Arc::new(file.clone()), task: Task::Reading, conn: Arc::default() }
     }
 
     /// Foreign keys are off, so that no delete cascades and tables load in any order. A publish checks them itself.
     pub fn writing(file: &File) -> Self {
-        Self { writing: true, ..Self::reading(file) }
+        Self { task: Task::Writing, ..Self::reading(file) }
     }
 
     /// A failure rolls back whatever transaction is open.
@@ -141,9 +168,11 @@ impl Handle {
             let mut conn = match slot.take() {
                 Some(mut conn) => watch(&mut conn, dropped).map(|()| conn)?,
                 None => {
-                    let mut conn = handle.file.open(handle.writing)?;
+                    let mut conn = handle
+                        .file
+                        .open(handle.task == Task::Writing || handle.task == Task::Console && !handle.file.read_only)?;
                     watch(&mut conn, dropped)?;
-                    handle.configure(&conn).map(|()| conn)?
+                    handle.configure(&mut conn).map(|()| conn)?
                 }
             };
             let result = work(&mut conn);
@@ -157,12 +186,17 @@ impl Handle {
         tokio::task::spawn_blocking(run).await?
     }
 
-    fn configure(&self, conn: &Connection) -> Result<()> {
-        if self.writing { super::keys::register(conn) } else { super::cursor::register(conn) }?;
-        Ok(conn.execute_batch(match self.writing {
-            true => "PRAGMA foreign_keys = OFF; PRAGMA synchronous = FULL; PRAGMA cache_size = -16000; PRAGMA temp_store = FILE",
-            false => "PRAGMA query_only = ON",
-        })?)
+    fn configure(&self, conn: &mut Connection) -> Result<()> {
+        let (registered, settings) = match self.task {
+            Task::Console => return console::configure(conn),
+            Task::Reading => (super::cursor::register(conn), "PRAGMA query_only = ON"),
+            Task::Writing => (
+                super::keys::register(conn),
+                "PRAGMA foreign_keys = OFF; PRAGMA synchronous = FULL; PRAGMA cache_size = -16000; PRAGMA temp_store = FILE",
+            ),
+        };
+        registered?;
+        Ok(conn.execute_batch(settings)?)
     }
 
     /// Waits for the call in progress, and closes the connection.
@@ -193,6 +227,9 @@ impl From<rusqlite::Error> for Error {
             _ => ErrorKind::Refused,
         };
         match error {
+            _ if error.sqlite_error_code() == Some(ErrorCode::AuthorizationForStatementDenied) => {
+                Self::new(ErrorKind::Privilege, "a statement can't reach outside the connection's own file")
+            }
             rusqlite::Error::SqlInputError { msg, .. } => Self::new(kind, msg),
             rusqlite::Error::SqliteFailure(failure, _)
                 if failure.extended_code == rusqlite::ffi::SQLITE_CONSTRAINT_TRIGGER =>

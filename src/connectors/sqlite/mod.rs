@@ -1,6 +1,7 @@
 //! SQLite files inside the files folder.
 
 mod catalog;
+mod console;
 mod create;
 mod cursor;
 mod ddl;
@@ -16,6 +17,7 @@ mod writer;
 
 pub(super) use file::File;
 
+use super::splice::{Lexicon, standard_literal as literal};
 use super::sql::Syntax;
 use crate::engine::catalog::Capabilities;
 use crate::model::connection::ConnectionType;
@@ -36,6 +38,13 @@ pub(super) static CAPABILITIES: Capabilities = Capabilities {
 
 const SQL: Syntax = Syntax { quote: '"', lexer: &sqlparser::dialect::SQLiteDialect {}, cursor: &cursor::Comparisons };
 
-fn literal(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
-}
+pub(super) static LEXICON: Lexicon = Lexicon {
+    lexer: SQL.lexer,
+    name: |name| SQL.name(name),
+    text: literal,
+    date: |text| text,
+    timestamp: |text| text,
+    instant: |text| text,
+    utc: "+00:00",
+    doubt: |_| None,
+};

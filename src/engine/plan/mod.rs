@@ -30,6 +30,7 @@ use super::destination::{Alteration, Destination, TablePlan};
 use super::observer::{Observer, Outcome, StreamInfo};
 use super::source::{ReadRequest, Source};
 use super::{Error, ErrorKind, Result};
+use crate::model::log::{Grain, LogLevel};
 use crate::model::replicate::Replicate;
 use crate::model::stream_options::WriteMode;
 use crate::model::table::Table;
@@ -79,6 +80,17 @@ pub struct Planner<'a> {
     pub destination: &'a dyn Destination,
     pub purpose: Purpose,
     pub history: &'a History,
+    /// For each entry of `tables`.
+    pub sql: &'a [Result<EntrySql>],
+}
+
+/// An entry's SQL as the source is to get it.
+#[derive(Debug, Clone, Default)]
+pub struct EntrySql {
+    pub query: Option<String>,
+    pub filter: Option<String>,
+    /// The columns of the query that hold a variable, in lower case. They may differ each time that a row is read.
+    pub varying: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -102,8 +114,13 @@ impl Planner<'_> {
     pub async fn plan(&self) -> Result<Plan> {
         let mut plan = Plan::default();
         let directory = Directory::new(self.source.tables().await?);
-        let mut selection =
-            select::select(self.job, &directory, self.source.capabilities(), self.destination, &mut plan.warnings)?;
+        let mut selection = select::select(
+            (self.job, self.sql),
+            &directory,
+            self.source.capabilities(),
+            self.destination,
+            &mut plan.warnings,
+        )?;
         selection.retain(|selected| !self.history.done.contains(&selected.into.to_string()));
 
         let schemas: HashSet<_> = selection.iter().filter_map(|selected| selected.into.schema.clone()).collect();
@@ -186,10 +203,15 @@ impl Plan {
         infos.sort_by_key(|(entry, info)| (*entry, &info.name));
         infos.into_iter().for_each(|(_, info)| observer.planned(info));
         for stream in streams {
+            let rows =
+                if stream.window.as_ref().is_some_and(|window| window.resumes) { "new rows" } else { "all rows" };
+            let (name, action, columns) = (&stream.info.name, stream.load.action, stream.load.columns.len());
+            let plan = format_args!("planned: {rows} of {name}, {columns} columns, as {action:?}");
+            observer.note(LogLevel::Debug, Grain::Streams, Some(&stream.info.into), plan);
             stream.warnings.iter().for_each(|warning| observer.warn(Some(&stream.info.into), warning));
         }
         for failure in &self.failures {
-            observer.ended(&failure.info.into, Outcome::Failed(failure.error.to_string()));
+            observer.ended(&failure.info.into, Outcome::Failed(failure.error.clone()));
         }
     }
 }

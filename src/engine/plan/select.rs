@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use super::EntrySql;
 use crate::engine::catalog::{Capabilities, Directory};
 use crate::engine::destination::Destination;
 use crate::engine::{Error, ErrorKind, Result};
@@ -17,7 +18,9 @@ pub(super) struct Selected {
     /// The stream's name for people.
     pub name: String,
     pub wanted: Wanted,
+    /// As written, with its variables.
     pub options: TableOptions,
+    pub sql: EntrySql,
     pub settings: StreamSettings,
     pub into: TableName,
 }
@@ -35,19 +38,24 @@ impl Selected {
 }
 
 pub(super) fn select(
-    job: &Replicate,
+    (job, sql): (&Replicate, &[Result<EntrySql>]),
     directory: &Directory,
     source: &Capabilities,
     destination: &dyn Destination,
     warnings: &mut Vec<(usize, String)>,
 ) -> Result<Vec<Selected>> {
-    let selected = |entry, options: &TableOptions, source: TableName, wanted| {
+    let selected = |entry: usize, options: &TableOptions, source: TableName, wanted| {
         let into = target(job, options, &source, destination);
+        let (sql, wanted) = match sql[entry].clone() {
+            Ok(sql) => (sql, wanted),
+            Err(error) => (EntrySql::default(), Wanted::Missing(error)),
+        };
         Selected {
             entry,
             name: source.to_string(),
             wanted,
             options: options.clone(),
+            sql,
             settings: job.settings_of(options),
             into,
         }
@@ -56,8 +64,9 @@ pub(super) fn select(
     let mut patterns = Vec::new();
     for (entry, options) in job.tables.iter().map(TableEntry::options).enumerate() {
         let (source, wanted) = match (&options.choice.query, options.choice.name.as_deref().unwrap_or_default()) {
-            (Some(query), _) => {
-                (TableName::parse(options.choice.into.as_deref().unwrap_or_default()), Wanted::Query(query.clone()))
+            (Some(_), _) => {
+                let query = sql[entry].as_ref().ok().and_then(|sql| sql.query.clone()).unwrap_or_default();
+                (TableName::parse(options.choice.into.as_deref().unwrap_or_default()), Wanted::Query(query))
             }
             (None, name) if is_pattern(name) => {
                 patterns.push((entry, Pattern::new(name), options));

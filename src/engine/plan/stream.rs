@@ -309,7 +309,7 @@ impl Planner<'_> {
             (wire.map(|wire| wire.format), selected.settings.max_rejects.is_some() && wire.is_none());
 
         let mut request = ReadRequest {
-            filter: selected.options.choice.filter.clone(),
+            filter: selected.sql.filter.clone(),
             columns,
             rejects: load.rejects,
             wire,

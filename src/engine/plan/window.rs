@@ -230,7 +230,10 @@ fn start<'p>(draft: &Draft<'_>, past: &'p Past<'_>, cursor: &Cursor, warnings: &
 fn hashed_pairs(draft: &Draft<'_>, cursor_place: usize) -> Vec<usize> {
     // A table that takes each key once can't take a version that differs only in other columns.
     let by_key = draft.selected.settings.write_mode == WriteMode::Append && draft.takes_each_key_once();
-    let counts = |place: &usize| !by_key || *place == cursor_place || draft.is_key(&draft.pairs[*place]);
+    let varies =
+        |place: &usize| draft.selected.sql.varying.contains(&draft.pairs[*place].read.source.name.to_lowercase());
+    let counts =
+        |place: &usize| !(by_key || varies(place)) || *place == cursor_place || draft.is_key(&draft.pairs[*place]);
     (0..draft.pairs.len()).filter(counts).collect()
 }
 

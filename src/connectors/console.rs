@@ -1,0 +1,40 @@
+//! A session of its own, for users' statements. It is never used again, since they may change its settings.
+
+use async_trait::async_trait;
+
+use crate::engine::Result;
+use crate::model::value::Values;
+
+#[derive(Default)]
+pub struct Reply {
+    /// The first row, which is empty if there was none. Absent for a statement that gives no result.
+    pub first_row: Option<Values>,
+    /// The rows that were given or changed.
+    pub rows: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    /// The server is to refuse any write.
+    ReadOnly,
+    /// The statements look like queries.
+    Reading,
+    Writing,
+}
+
+#[async_trait]
+pub trait Console: Send {
+    /// `COMMIT` or `ROLLBACK` ends it.
+    async fn begin(&mut self, access: Access) -> Result<()>;
+
+    /// The server refuses text that is more than one statement.
+    async fn run(&mut self, statement: &str) -> Result<Reply>;
+
+    /// Whether a rollback undoes DDL too.
+    fn undoes_everything(&self) -> bool {
+        true
+    }
+
+    /// With `busy`, a statement was left unfinished, and this returns once the server has been told to stop it.
+    async fn close(self: Box<Self>, busy: bool);
+}

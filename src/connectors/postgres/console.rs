@@ -1,0 +1,74 @@
+use std::pin::pin;
+
+use async_trait::async_trait;
+use futures_util::TryStreamExt;
+use tokio_postgres::SimpleQueryMessage;
+use tokio_postgres::types::Type;
+
+use super::error::in_own_statement;
+use super::session::{Conn, Lender};
+use crate::connectors::console::{Access, Console, Reply};
+use crate::engine::Result;
+use crate::model::value::{Value, Values};
+
+/// What a copy turns off, a user's statements have as their login has it.
+const LOGIN_SETTINGS: &str =
+    "RESET row_security; RESET statement_timeout; RESET lock_timeout; RESET jit; RESET default_transaction_isolation";
+
+pub struct PgConsole(Conn);
+
+impl PgConsole {
+    pub async fn open(lender: Lender) -> Result<Self> {
+        let conn = lender.get().await?;
+        conn.batch_execute(LOGIN_SETTINGS).await?;
+        Ok(Self(conn))
+    }
+}
+
+fn value(kind: &Type, text: &str) -> Value {
+    let typed = match *kind {
+        Type::BOOL => Some(Value::Boolean(text == "t")),
+        Type::INT2 | Type::INT4 | Type::INT8 | Type::OID | Type::NUMERIC | Type::FLOAT4 | Type::FLOAT8 => {
+            Value::number(text)
+        }
+        Type::DATE => Value::date(text),
+        Type::TIMESTAMP | Type::TIMESTAMPTZ => Value::moment(text),
+        Type::JSON | Type::JSONB => serde_json::from_str(text).ok().map(Value::from_json),
+        _ => None,
+    };
+    typed.unwrap_or_else(|| Value::Text(text.to_owned()))
+}
+
+#[async_trait]
+impl Console for PgConsole {
+    async fn begin(&mut self, access: Access) -> Result<()> {
+        // After its first query, a transaction can't be made writable.
+        let begin = if access == Access::ReadOnly { "BEGIN READ ONLY; SELECT" } else { "BEGIN" };
+        Ok(self.0.batch_execute(begin).await?)
+    }
+
+    async fn run(&mut self, statement: &str) -> Result<Reply> {
+        // Preparing gives the types, and the simple protocol then gives any type as text.
+        let prepared = self.0.prepare(statement).await.map_err(in_own_statement)?;
+        let columns = prepared.columns();
+        let mut reply = Reply { first_row: (!columns.is_empty()).then(Values::new), rows: 0 };
+        let mut messages = pin!(self.0.simple_query_raw(statement).await?);
+        while let Some(message) = messages.try_next().await.map_err(in_own_statement)? {
+            match (message, &mut reply.first_row) {
+                (SimpleQueryMessage::Row(row), Some(first)) if first.is_empty() => {
+                    for (place, column) in columns.iter().enumerate() {
+                        let found = row.try_get(place)?.map_or(Value::Null, |text| value(column.type_(), text));
+                        first.insert(column.name().to_owned(), found);
+                    }
+                }
+                (SimpleQueryMessage::CommandComplete(rows), _) => reply.rows = rows,
+                _ => {}
+            }
+        }
+        Ok(reply)
+    }
+
+    async fn close(self: Box<Self>, busy: bool) {
+        self.0.close(busy).await;
+    }
+}

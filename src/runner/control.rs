@@ -1,0 +1,42 @@
+//! Stops a run, and remembers why.
+
+use std::sync::OnceLock;
+
+use tokio_util::sync::CancellationToken;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stop {
+    Cancel,
+    Shutdown,
+    /// Another worker holds the run now.
+    Lost,
+    TooManyInterruptions,
+}
+
+/// The first reason to stop wins.
+#[derive(Default)]
+pub struct Control {
+    reason: OnceLock<Stop>,
+    token: CancellationToken,
+}
+
+impl Control {
+    pub fn stop(&self, reason: Stop) {
+        self.reason.get_or_init(|| reason);
+        self.token.cancel();
+    }
+
+    pub fn reason(&self) -> Option<Stop> {
+        self.reason.get().copied()
+    }
+
+    /// Whether another worker is to go on with the run.
+    pub fn is_suspended(&self) -> bool {
+        matches!(self.reason(), Some(Stop::Shutdown | Stop::Lost))
+    }
+
+    /// Is cancelled by a stop, and can be cancelled without one.
+    pub fn token(&self) -> CancellationToken {
+        self.token.child_token()
+    }
+}
