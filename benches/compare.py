@@ -45,6 +45,7 @@ WORK = {
 }
 
 
+BY_CURSOR = {"write_mode": "merge", "mode": "incremental", "cursor": "seen"}
 MERGES = ["merge", "merge-unindexed"]
 INCREMENTAL = ["incremental", "incremental-from-mysql"]
 ALL = [*WORK, *MERGES, *INCREMENTAL, "latency"]
@@ -136,12 +137,7 @@ class Bench:
             source.execute("CREATE INDEX ON events (seen)")
         copies, service = {"acequia": Postgres(self.folder), "apitap": Postgres(self.folder)}, Service(self.folder)
         # The peer's copy has only the key, so ours gets no further index to keep up.
-        options = {
-            "write_mode": "merge",
-            "mode": "incremental",
-            "cursor": "seen",
-            "content": "data_only",
-        } | self.options
+        options = BY_CURSOR | {"content": "data_only"} | self.options
         pipeline = service.pipeline(source.connection, copies["acequia"].connection, options)
         service.run(pipeline)
         self.peer("apitap", source, copies["apitap"], tables)
@@ -164,14 +160,13 @@ class Bench:
     def incremental(self, name: str, rows: int, repeats: int) -> None:
         """Acequia against itself: a first incremental load, a run that finds nothing, and the two comparisons."""
         source, _ = self.source_for(Work(one_table, source=Mariadb if "mysql" in name else Postgres), rows)
-        cursor = {"write_mode": "merge", "mode": "incremental", "cursor": "seen"}
         timings: dict[str, list[Timing]] = {step: [] for step in ["full", "first", "quiet", "deletes", "verify"]}
         for _ in range(repeats):
             for first in ["full", "first"]:
                 destination, service = Postgres(self.folder), Service(self.folder)
                 destination.settle()
                 ends = source.connection, destination.connection
-                pipeline = service.pipeline(*ends, cursor if first == "first" else {})
+                pipeline = service.pipeline(*ends, BY_CURSOR if first == "first" else {})
                 timings[first].append(timed(service, pipeline))
                 if first == "first":
                     timings["quiet"].append(timed(service, pipeline))

@@ -112,6 +112,11 @@ class Sqlite:
     def __init__(self, folder: Path) -> None:
         self.path = folder / f"{uuid.uuid4().hex}.db"
         self.connection: Json = {"type": "sqlite", "path": self.path.name}
+        self.url = f"sqlite:{self.path}"
+
+    def execute(self, sql: str) -> None:
+        with closing(sqlite3.connect(self.path, timeout=60)) as session:
+            session.executescript(sql)
 
     def rows(self, table: str) -> Iterator[tuple[Any, ...]]:
         with closing(sqlite3.connect(self.path)) as session:

@@ -37,7 +37,7 @@ class Client:
 class Service(Client):
     """A service with default settings, in a folder of its own."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, own_settings: dict[str, str] | None = None) -> None:
         password = secrets.token_urlsafe()
         settings = {
             "ACEQUIA_LISTEN": "127.0.0.1:0",
@@ -45,7 +45,7 @@ class Service(Client):
             "ACEQUIA_FILES_DIR": str(folder),
             "ACEQUIA_ADMIN_PASSWORD": password,
             "ACEQUIA_LOG": "warn",
-        }
+        } | (own_settings or {})
         self.process = subprocess.Popen([BINARY, "serve"], env=settings, stdout=subprocess.PIPE, text=True)
         super().__init__(re.findall(r"http://([\d.:]+)", self.process.stdout.readline())[0])
         login = self.call("POST", "/v1/auth/login", {"email": "admin@localhost", "password": password})
@@ -57,7 +57,10 @@ class Service(Client):
         step = {"name": "copy", "tables": ["*"]} | usual | options
         for role, settings in (("source", source), ("destination", destination)):
             step[role] = self.call("POST", "/v1/connections", {"name": f"{role}-{name}"} | settings)["name"]
-        return self.call("POST", "/v1/pipelines", {"name": name, "definition": {"steps": [step]}})["name"]
+        return self.define(name, [step])
+
+    def define(self, name: str, steps: list[Json]) -> str:
+        return self.call("POST", "/v1/pipelines", {"name": name, "definition": {"steps": steps}})["name"]
 
     def change(self, pipeline: str, options: Json) -> None:
         path = f"/v1/pipelines/{pipeline}/definition"

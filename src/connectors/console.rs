@@ -1,4 +1,4 @@
-//! A session of its own, for users' statements. It is never used again, since they may change its settings.
+//! A session of its own, for users' statements. They may change its settings, so no other work gets it as it is.
 
 use async_trait::async_trait;
 
@@ -22,6 +22,16 @@ pub enum Access {
     Writing,
 }
 
+/// The state in which a session is left.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Leaving {
+    /// A statement is unfinished, and the server must be told to stop it.
+    Busy,
+    Changed,
+    /// It has only read and changed rows, and is in no transaction.
+    Plain,
+}
+
 #[async_trait]
 pub trait Console: Send {
     /// `COMMIT` or `ROLLBACK` ends it.
@@ -35,6 +45,5 @@ pub trait Console: Send {
         true
     }
 
-    /// With `busy`, a statement was left unfinished, and this returns once the server has been told to stop it.
-    async fn close(self: Box<Self>, busy: bool);
+    async fn close(self: Box<Self>, state: Leaving);
 }

@@ -21,7 +21,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
-pub use self::console::{Access, Console};
+pub use self::console::{Access, Console, Leaving};
 pub use self::http::HttpApi;
 use self::pool::{Lender, Pools, digest};
 pub use self::splice::{Lexicon, standard_literal};

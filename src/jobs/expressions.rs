@@ -1,11 +1,14 @@
 //! The `variables` job, and steps' conditions.
 
+use std::collections::HashSet;
+
 use sqlparser::dialect::GenericDialect;
 
 use crate::connectors::{Lexicon, standard_literal};
 use crate::engine::{Error, Result, expression};
 use crate::model::fault::{Fault, child_pointer};
 use crate::model::job::Assignments;
+use crate::model::name::quoted_list;
 use crate::model::scope::Scope;
 use crate::model::template::{self, Lookup};
 use crate::model::value::{Value, Values};
@@ -51,20 +54,42 @@ pub fn holds(condition: &str, scope: &Scope) -> Result<bool> {
     evaluate(condition, &|name| scope.get(name)).and_then(truth).map_err(|error| error.context("`when`"))
 }
 
+/// Each after those that it refers to, since clients do not keep the order of an object's fields.
+fn in_order(job: &Assignments) -> Result<Vec<(&String, &String)>> {
+    let (mut left, mut ordered): (Vec<_>, _) = (job.set.iter().take(variable::MAX_VARIABLES).collect(), Vec::new());
+    while !left.is_empty() {
+        let names: HashSet<_> = left.iter().map(|(name, _)| variable::key(name)).collect();
+        let is_ready = |(name, written): &mut (&String, &String)| {
+            let mut used =
+                template::references(written).unwrap_or_default().into_iter().map(|used| variable::key(used.name));
+            used.all(|used| used == variable::key(name) || !names.contains(&used))
+        };
+        let before = ordered.len();
+        ordered.extend(left.extract_if(.., is_ready));
+        if ordered.len() == before {
+            return Err(Error::refused(format!(
+                "{} wait for each other",
+                quoted_list(left.iter().map(|(name, _)| name))
+            )));
+        }
+    }
+    Ok(ordered)
+}
+
 pub(super) fn check_assignments(job: &Assignments, lookup: Lookup<'_>) -> Vec<Fault> {
-    let fault = |(place, (name, written)): (usize, (&String, &String))| {
-        let is_set =
-            |wanted: &str| job.set.keys().take(place).any(|earlier| variable::key(earlier) == variable::key(wanted));
+    let fault = |(name, written): (&String, &String)| {
+        let is_set = |wanted: &str| variable::find(&job.set, wanted).is_some_and(|(other, _)| other != name);
         let error =
             check(written, &|wanted| if is_set(wanted) { Ok(Value::integer(1)) } else { lookup(wanted) }).err()?;
         Some(Fault::new(child_pointer("/set", name), error.message))
     };
-    job.set.iter().take(variable::MAX_VARIABLES).enumerate().filter_map(fault).collect()
+    in_order(job)
+        .map_or_else(|error| vec![Fault::new("/set", error.message)], |all| all.into_iter().filter_map(fault).collect())
 }
 
 pub(super) fn assign(job: &Assignments, scope: &Scope) -> Result<Values> {
     let mut outputs = Values::new();
-    for (name, written) in &job.set {
+    for (name, written) in in_order(job)? {
         let lookup = |wanted: &str| {
             variable::find(&outputs, wanted).map_or_else(|| scope.get(wanted), |(_, own)| Ok(own.clone()))
         };

@@ -3,7 +3,7 @@
 use super::known::Sets;
 use super::{Endpoints, StepContext, check_size};
 use crate::connectors::statements::{self, Effect, Statement};
-use crate::connectors::{Access, Console, Lexicon};
+use crate::connectors::{Access, Console, Leaving, Lexicon};
 use crate::engine::{Error, ErrorKind, Result};
 use crate::model::fault::Fault;
 use crate::model::job::Sql;
@@ -106,7 +106,10 @@ pub async fn run(job: &Sql, context: &StepContext) -> Result<Values> {
         // Closing rolls back too, but its locks would outlast the step for a moment.
         let _ = console.run("ROLLBACK").await;
     }
-    console.close(is_busy).await;
+    let is_plain =
+        batch.statements.iter().all(|statement| matches!(statement.effect(), Effect::Query | Effect::ChangesRows));
+    let state = if result.is_ok() && is_plain { Leaving::Plain } else { Leaving::Changed };
+    console.close(if is_busy { Leaving::Busy } else { state }).await;
     result.map_err(|error| match is_past_undoing && error.kind != ErrorKind::Canceled {
         true => Error::refused(format!("{error}; what had committed before stays")),
         false => error,
@@ -145,7 +148,8 @@ impl Session<'_> {
         check_size(&outputs)?;
         match batch.transaction {
             Some(Access::Reading | Access::Writing) => self.commit().await?,
-            Some(Access::ReadOnly) | None => {}
+            Some(Access::ReadOnly) => _ = self.console.run("ROLLBACK").await?,
+            None => {}
         }
         Ok(outputs)
     }

@@ -66,7 +66,7 @@ pub struct Script {
 /// Sets variables from DataFusion SQL expressions.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Assignments {
-    /// An expression for each name. Each sees those before it.
+    /// An expression for each name. They may use each other, in any order.
     #[schema(example = json!({"cutoff": "now() - interval '30 days'"}))]
     pub set: IndexMap<String, String>,
 }

@@ -145,7 +145,8 @@ impl Search<'_> {
         let rank = |time: i64| if self.newest_first { -time } else { time };
         let mut found: Vec<Moment> = Vec::new();
         for Strand { scope, class, owner, edge } in strands {
-            if found.len() == most && found.last().is_some_and(|(last, _)| rank(*edge) > rank(*last)) {
+            let reach = found.last().filter(|_| found.len() == most).map(|(time, _)| *time);
+            if reach.is_some_and(|reach| rank(*edge) > rank(reach)) {
                 continue;
             }
             let mut sql = Sql::empty();
@@ -153,7 +154,9 @@ impl Search<'_> {
                 format!(" AND r.status = '{status}' AND r.trigger_type = '{kind}'")
             });
             let after = self.after.as_ref().filter(|(own, _)| own == owner).map(|(_, moment)| *moment);
-            let (scope, period) = (sql.bind([*scope]), self.period(&mut sql, after));
+            let (scope, mut period) = (sql.bind([*scope]), self.period(&mut sql, after));
+            let within = if self.newest_first { ">=" } else { "<=" };
+            period.extend(reach.map(|reach| format!(" AND r.queued_at {within} {}", sql.bind([reach]))));
             let (column, time_order) = (self.scope_column(), self.time_order());
             sql.text = format!(
                 "SELECT r.queued_at, r.id FROM runs r WHERE {column} = {scope}{in_class}{period} {time_order} LIMIT {most}"

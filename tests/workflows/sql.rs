@@ -97,6 +97,12 @@ async fn postgres_runs_blocks_and_keeps_no_setting(rig: Rig) {
         &["would end the block"],
     );
 
+    let sets =
+        sql("sets", "SELECT set_config('search_path', 'nowhere', false), set_config('DateStyle', 'German', false)");
+    let run =
+        succeeded(rig.api().run_steps(json!([sets, sql("read", "SELECT date '2026-01-31' AS day FROM t")])).await);
+    assert_eq!(run["steps"][1]["outputs"]["day"], "2026-01-31");
+
     let assertion = sql("s", "DO $$ BEGIN RAISE 'no orders today'; END $$");
     assert_mentions(&failed(&rig.api().run_steps(json!([assertion])).await), &["no orders today"]);
     assert_mentions(

@@ -162,6 +162,7 @@ async fn unknown_and_contested_variables_are_errors() {
         (json!({"steps": [uses("typo")]}), "/steps/0/query/v: there is no variable \"typo\""),
         (json!({"steps": [parallel("p", json!([[one], [uses("a")]]))]}), "/steps/0/branches/1/0/query/v"),
         (json!({"steps": [parallel("p", json!([[one], [other]]))]}), "/steps/0/branches: \"one\" and \"other\""),
+        (json!({"steps": [set("s", json!({"a": "{pipeline:b}", "b": "{pipeline:a}"}))]}), "wait for each other"),
         (json!({"steps": [set("s", json!({"id": "1"}))]}), "/steps/0/set/id"),
         (json!({"steps": [], "variables": {"name": {"default": 1}}}), "/variables/name"),
         (json!({"steps": [], "variables": {"d": {"type": "date", "default": "03/04/2026"}}}), "/variables/d/default"),
@@ -192,11 +193,11 @@ async fn unknown_and_contested_variables_are_errors() {
 async fn expressions_are_exact_or_refused() {
     let (rig, _mock) = new_shop().await;
     let expressions = json!({
-        "cutoff": "now() - interval '30 days'",
         "days": "CAST(extract(epoch from {pipeline:runstartdate}) - extract(epoch from {pipeline:cutoff}) + 3600 AS bigint) / 86400",
         "sum": "CAST(0.1 + 0.2 AS text)",
         "label": "upper(substring(coalesce(NULL, 'abc') from 2)) || to_char(date '2026-01-31', '%Y%m')",
         "lazy": "CASE WHEN {pipeline:days} > 0 THEN 1 ELSE 1 / 0 END",
+        "cutoff": "now() - interval '30 days'",
     });
     let mut outputs =
         succeeded(rig.api().run_steps(json!([set("s", expressions)])).await)["steps"][0]["outputs"].take();

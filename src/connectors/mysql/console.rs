@@ -4,7 +4,7 @@ use mysql_common::packets::Column;
 
 use super::connect::LOGIN_SETTINGS;
 use super::session::{Conn, Glimpse, Lender};
-use crate::connectors::console::{Access, Console, Reply};
+use crate::connectors::console::{Access, Console, Leaving, Reply};
 use crate::engine::Result;
 use crate::model::value::Value;
 
@@ -58,7 +58,7 @@ impl Console for MyConsole {
         false
     }
 
-    async fn close(self: Box<Self>, busy: bool) {
-        self.0.close(busy).await;
+    async fn close(self: Box<Self>, state: Leaving) {
+        self.0.close(state == Leaving::Busy).await;
     }
 }

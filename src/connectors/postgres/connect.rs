@@ -120,7 +120,7 @@ impl Target {
         if version < OLDEST_VERSION {
             return Err(Error::new(ErrorKind::Database, format!("PostgreSQL {OLDEST_VERSION} or later is needed")));
         }
-        let session = Session { client, tap: Tap::default(), _driver: AbortOnDropHandle::new(tokio::spawn(driver)) };
+        let driver = AbortOnDropHandle::new(tokio::spawn(driver));
 
         let mut settings = SESSION_SETTINGS.to_owned();
         if self.read_only {
@@ -130,13 +130,17 @@ impl Target {
             settings.push_str("; SET transaction_timeout = 0");
         }
         let watch = async {
-            if version >= 14 && self.can_watch_client.load(Ordering::Relaxed) {
-                let accepted = session.client.batch_execute(WATCH_CLIENT).await.is_ok();
-                self.can_watch_client.store(accepted, Ordering::Relaxed);
-            }
+            let is_tried = version >= 14 && self.can_watch_client.load(Ordering::Relaxed);
+            let accepted = is_tried && client.batch_execute(WATCH_CLIENT).await.is_ok();
+            self.can_watch_client.store(accepted, Ordering::Relaxed);
+            accepted
         };
-        tokio::join!(session.client.batch_execute(&settings), watch).0?;
-        Ok(session)
+        let (set, is_watched) = tokio::join!(client.batch_execute(&settings), watch);
+        set?;
+        if is_watched {
+            settings = format!("{settings}; {WATCH_CLIENT}");
+        }
+        Ok(Session { client, tap: Tap::default(), settings, _driver: driver })
     }
 
     async fn dial(&self) -> Result<Socket> {

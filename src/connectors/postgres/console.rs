@@ -7,13 +7,17 @@ use tokio_postgres::types::Type;
 
 use super::error::in_own_statement;
 use super::session::{Conn, Lender};
-use crate::connectors::console::{Access, Console, Reply};
+use crate::connectors::console::{Access, Console, Leaving, Reply};
 use crate::engine::Result;
 use crate::model::value::{Value, Values};
 
 /// What a copy turns off, a user's statements have as their login has it.
 const LOGIN_SETTINGS: &str =
     "RESET row_security; RESET statement_timeout; RESET lock_timeout; RESET jit; RESET default_transaction_isolation";
+
+/// Undoes what a function in a query can do to its session. `DISCARD ALL` would drop the driver's own statements too.
+const FORGET: &str = "SET SESSION AUTHORIZATION DEFAULT; RESET ROLE; RESET ALL; CLOSE ALL; UNLISTEN *; DISCARD TEMP; \
+    DISCARD SEQUENCES; SELECT pg_catalog.pg_advisory_unlock_all()";
 
 pub struct PgConsole(Conn);
 
@@ -68,7 +72,13 @@ impl Console for PgConsole {
         Ok(reply)
     }
 
-    async fn close(self: Box<Self>, busy: bool) {
-        self.0.close(busy).await;
+    async fn close(self: Box<Self>, state: Leaving) {
+        // Signing in takes several times as long as a small statement.
+        match state == Leaving::Plain
+            && self.0.client.batch_execute(&format!("{FORGET}; {}", self.0.settings)).await.is_ok()
+        {
+            true => self.0.release(),
+            false => self.0.close(state == Leaving::Busy).await,
+        }
     }
 }

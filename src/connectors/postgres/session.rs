@@ -18,6 +18,8 @@ pub type Conn = pool::Conn<Target>;
 pub struct Session {
     pub client: Client,
     pub tap: Tap,
+    /// The statements that gave it our settings.
+    pub settings: String,
     pub _driver: AbortOnDropHandle<Result<(), tokio_postgres::Error>>,
 }
 

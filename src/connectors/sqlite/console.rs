@@ -5,7 +5,7 @@ use rusqlite::limits::Limit;
 use rusqlite::types::ValueRef;
 
 use super::file::Handle;
-use crate::connectors::console::{Access, Console, Reply};
+use crate::connectors::console::{Access, Console, Leaving, Reply};
 use crate::engine::Result;
 use crate::model::value::{Value, Values};
 
@@ -72,7 +72,7 @@ impl Console for FileConsole {
         self.0.call(move |conn| run(conn, &statement)).await
     }
 
-    async fn close(self: Box<Self>, _busy: bool) {
+    async fn close(self: Box<Self>, _: Leaving) {
         self.0.close().await;
     }
 }
