@@ -38,12 +38,17 @@ fn significant(number: &str) -> String {
     digits.trim_matches('0').to_owned()
 }
 
-/// Finds the numbers in variables and in HTTP calls that lost digits when `text` was read.
-fn rounded_numbers(text: &str, body: &Value) -> Vec<Fault> {
+/// Finds what did not keep its meaning when `text` was read: long numbers, and variables that YAML took for objects.
+fn misread(text: &str, body: &Value) -> Vec<Fault> {
     fn visit(value: &Value, pointer: &str, rounded: &[f64], faults: &mut Vec<Fault>) {
         match value {
             Value::Number(number) if number.is_f64() && rounded.iter().any(|own| Some(*own) == number.as_f64()) => {
                 faults.push(Fault::new(pointer, "this number has more digits than a float keeps; send it as text"));
+            }
+            Value::Object(fields)
+                if fields.iter().any(|(name, field)| name.starts_with("pipeline:") && field.is_null()) =>
+            {
+                faults.push(Fault::new(pointer, "put the variable in quotes, or YAML reads its braces as an object"));
             }
             Value::Array(items) => items
                 .iter()
@@ -62,9 +67,7 @@ fn rounded_numbers(text: &str, body: &Value) -> Vec<Fault> {
         number.parse().ok().filter(|float: &f64| significant(&format!("{float:e}")) != significant(number))
     };
     let (rounded, mut faults): (Vec<_>, _) = (long.filter_map(loses).take(100).collect(), Vec::new());
-    if !rounded.is_empty() {
-        visit(body, "", &rounded, &mut faults);
-    }
+    visit(body, "", &rounded, &mut faults);
     faults
 }
 
@@ -85,7 +88,7 @@ fn receive<T: ToSchema + DeserializeOwned + 'static>(
             "" => json!({}),
             _ => parse(&text).map_err(ApiError::BadRequest)?,
         };
-        let faults = [Shape::of_body::<T>()?.faults(&body), rounded_numbers(&text, &body)].concat();
+        let faults = [Shape::of_body::<T>()?.faults(&body), misread(&text, &body)].concat();
         let typed = if faults.is_empty() { read(&body).map_err(|fault| vec![fault]) } else { Err(faults) };
         Ok(typed.map_err(|faults| Malformed { body, faults }))
     }

@@ -40,6 +40,8 @@ pub trait Console: Send {
     /// The server refuses text that is more than one statement.
     async fn run(&mut self, statement: &str) -> Result<Reply>;
 
+    async fn is_in_transaction(&mut self) -> Result<bool>;
+
     /// Whether a rollback undoes DDL too.
     fn undoes_everything(&self) -> bool {
         true

@@ -19,10 +19,11 @@ pub enum Effect {
     Query,
     ChangesRows,
     Begins,
-    BeginsWithOptions,
     Commits,
-    /// Any other way to end a transaction.
-    Ends,
+    /// Any other way to begin or end a transaction.
+    Control,
+    /// It changes only what ends with the session.
+    Session,
     /// No transaction can hold it.
     StandsAlone,
     /// It wants to exchange a file with its client.
@@ -98,15 +99,22 @@ impl<'a> Statement<'a> {
         let is_plain = self.pieces[1..].iter().all(|piece| is_any(Some(piece), &["TRANSACTION", "WORK", "IMMEDIATE"]));
         let writes = || self.pieces.iter().any(|piece| piece.is_word("INTO"));
         match () {
+            () if self.pieces.iter().any(Piece::is_executable_comment) => Effect::Other,
             () if starts(&["SELECT", "WITH", "VALUES", "TABLE"]) && writes() => Effect::ChangesRows,
             () if starts(&["SELECT", "WITH", "VALUES", "TABLE", "SHOW", "EXPLAIN", "DESCRIBE"]) => Effect::Query,
             () if starts(&["INSERT", "UPDATE", "DELETE", "MERGE", "REPLACE"]) => Effect::ChangesRows,
             () if starts(&["BEGIN", "START"]) && is_plain => Effect::Begins,
             () if starts(&["COMMIT", "END"]) && is_plain => Effect::Commits,
             () if starts(&["BEGIN", "ROLLBACK"]) && (then(&["NOT"]) || self.has("TO")) => Effect::Other,
-            () if starts(&["BEGIN"]) || starts(&["START"]) && then(&["TRANSACTION"]) => Effect::BeginsWithOptions,
-            () if starts(&["COMMIT", "END", "ROLLBACK", "ABORT", "XA"]) => Effect::Ends,
-            () if starts(&["PREPARE"]) && then(&["TRANSACTION"]) => Effect::Ends,
+            () if starts(&["BEGIN", "COMMIT", "END", "ROLLBACK", "ABORT", "XA"]) => Effect::Control,
+            () if starts(&["START", "PREPARE"]) && then(&["TRANSACTION"]) => Effect::Control,
+            () if starts(&["SET"])
+                && !self.text().to_lowercase().contains("autocommit")
+                && !then(&["PASSWORD", "STATEMENT"]) =>
+            {
+                Effect::Session
+            }
+            () if starts(&["CREATE", "DROP"]) && then(&["TEMPORARY"]) => Effect::Session,
             () if starts(&["VACUUM"]) || !starts(&["REFRESH"]) && self.has("CONCURRENTLY") => Effect::StandsAlone,
             () if starts(&["CREATE", "DROP"]) && then(&["DATABASE", "TABLESPACE"]) => Effect::StandsAlone,
             () if starts(&["COPY"]) && (self.has("STDIN") || self.has("STDOUT")) => Effect::ClientFile,

@@ -14,14 +14,24 @@ pub struct Piece {
     pub depth: i32,
 }
 
+const EXECUTABLE_COMMENT: Token = Token::Char('!');
+
 impl Piece {
+    /// MySQL runs what is in `/*! … */`, so that is one piece.
+    pub fn is_executable_comment(&self) -> bool {
+        self.token == EXECUTABLE_COMMENT
+    }
+
     pub fn is_word(&self, word: &str) -> bool {
         matches!(&self.token, Token::Word(found) if found.quote_style.is_none() && found.value.eq_ignore_ascii_case(word))
     }
 }
 
 pub fn pieces(dialect: &dyn Dialect, sql: &str) -> Result<Vec<Piece>> {
-    let tokens = Tokenizer::new(dialect, sql).with_unescape(false).tokenize_with_location();
+    // The tokenizer would open such comments up, and lose their places.
+    let closed = dialect.supports_multiline_comment_hints().then(|| sql.replace("/*!", "/*#"));
+    let tokens =
+        Tokenizer::new(dialect, closed.as_deref().unwrap_or(sql)).with_unescape(false).tokenize_with_location();
     let tokens = tokens.map_err(|error| Error::refused(format!("the SQL can't be read: {error}")))?;
     let (mut characters, mut place) = (sql.char_indices().peekable(), (1, 1));
     let (mut pieces, mut start, mut depth) = (Vec::new(), 0, 0);
@@ -34,7 +44,9 @@ pub fn pieces(dialect: &dyn Dialect, sql: &str) -> Result<Vec<Piece>> {
         let end = characters.peek().map_or(sql.len(), |(offset, _)| *offset);
         depth -= i32::from(token.token == Token::RParen);
         let opens = token.token == Token::LParen;
-        if !matches!(token.token, Token::Whitespace(_)) {
+        if closed.is_some() && ["/*!", "/*M!"].iter().any(|opening| sql[start..end].starts_with(opening)) {
+            pieces.push(Piece { token: EXECUTABLE_COMMENT, start, end, depth });
+        } else if !matches!(token.token, Token::Whitespace(_)) {
             pieces.push(Piece { token: token.token, start, end, depth });
         }
         depth += i32::from(opens);

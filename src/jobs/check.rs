@@ -110,7 +110,7 @@ pub struct Findings {
 pub async fn check_live(resolved: &Resolved, known: &[Fault], endpoints: &Endpoints, workshop: &Workshop) -> Findings {
     let (definition, mut all, mut written) = (&resolved.definition, Findings::default(), Vec::new());
     let defaults = definition.variables.iter().filter_map(|(name, own)| Some((name.clone(), own.default_value()?)));
-    let scope = Scope::of_pipeline(resolved.owner, "", now(), &definition.variables, &defaults.collect());
+    let scope = Scope::of_pipeline(resolved.owner, "", now(), &defaults.collect());
     for placed in definition.walk() {
         let (job, purpose) = match placed.step.job() {
             Some(Job::Replicate(job)) => (job.clone(), Purpose::Copy),

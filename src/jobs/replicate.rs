@@ -12,6 +12,7 @@ use crate::model::scope::Scope;
 use crate::model::table_name::TableName;
 use crate::model::template::{self, Lookup};
 use crate::model::value::Value;
+use crate::model::variable;
 
 /// With the field that an error is about.
 fn entry_sql(choice: &TableChoice, lexicon: &Lexicon, lookup: Lookup<'_>) -> Result<EntrySql, (&'static str, Error)> {
@@ -23,6 +24,7 @@ fn entry_sql(choice: &TableChoice, lexicon: &Lexicon, lookup: Lookup<'_>) -> Res
         varying: query.as_deref().and_then(|query| varying_columns(query, lexicon).ok()).unwrap_or_default(),
         query: fill(&query).map_err(in_query)?,
         filter: fill(&choice.filter).map_err(|error| ("/where", error))?,
+        ..EntrySql::default()
     })
 }
 
@@ -40,16 +42,11 @@ fn varying_columns(query: &str, lexicon: &Lexicon) -> Result<Vec<String>> {
 /// An entry whose variables are missing fails by itself.
 pub(super) fn all_sql(job: &Replicate, endpoints: &Endpoints, scope: &Scope) -> Result<Vec<Result<EntrySql>>> {
     let (_, lexicon) = endpoints.database(&job.source)?;
-    let fill = |table: TableOptions| {
-        let is_incremental = job.settings_of(&table).incremental.is_some();
-        let lookup = |name: &str| match is_incremental && scope.is_overridden(name) {
-            true => Err(format!(
-                "an incremental stream has one position, so reading it with another value of \"{name}\" could lose rows; \
-                 change the default instead, or use a full stream"
-            )),
-            false => scope.get(name),
-        };
-        entry_sql(&table.choice, lexicon, &lookup).map_err(|(_, error)| error)
+    let fill = |TableOptions { choice, .. }| {
+        let sql = entry_sql(&choice, lexicon, &|name| scope.get(name)).map_err(|(_, error)| error)?;
+        let declared =
+            choice.variables().into_iter().filter_map(|name| Some((variable::key(name), scope.declared(name)?)));
+        Ok(EntrySql { declared: declared.collect(), ..sql })
     };
     Ok(job.tables.iter().map(TableEntry::options).map(fill).collect())
 }

@@ -38,7 +38,7 @@ impl<'a> Batch<'a> {
                 Effect::ClientFile => {
                     "a statement can't exchange a file with the service; a `replicate` step moves rows"
                 }
-                Effect::Begins | Effect::BeginsWithOptions | Effect::Commits | Effect::Ends if wraps => {
+                Effect::Begins | Effect::Commits | Effect::Control if wraps => {
                     "the step is one transaction; for others of your own, set `transaction` to false"
                 }
                 Effect::StandsAlone if wraps => {
@@ -53,21 +53,10 @@ impl<'a> Batch<'a> {
             (false, true) => Access::Reading,
             (false, false) => Access::Writing,
         };
-        match (Self { statements, transaction: wraps.then_some(access) }) {
-            batch if batch.statements.is_empty() => Err(Error::refused("the SQL is empty")),
-            batch if batch.ends_open() => Err(Error::refused("the SQL begins a transaction and never commits it")),
-            batch => Ok(batch),
+        match statements.is_empty() {
+            true => Err(Error::refused("the SQL is empty")),
+            false => Ok(Self { statements, transaction: wraps.then_some(access) }),
         }
-    }
-
-    /// Whether the last word on a transaction of the user's own is to begin one.
-    fn ends_open(&self) -> bool {
-        let mut effects = self.statements.iter().rev().map(Statement::effect);
-        effects
-            .find(|effect| {
-                matches!(effect, Effect::Begins | Effect::BeginsWithOptions | Effect::Commits | Effect::Ends)
-            })
-            .is_some_and(|last| matches!(last, Effect::Begins | Effect::BeginsWithOptions))
     }
 
     fn sets(&self) -> Sets {
@@ -131,8 +120,8 @@ impl Session<'_> {
             context.unless_canceled(self.console.begin(access)).await?;
         }
         for (statement, number) in batch.statements.iter().zip(1..) {
-            let can_be_undone =
-                self.console.undoes_everything() || matches!(statement.effect(), Effect::Query | Effect::ChangesRows);
+            let can_be_undone = self.console.undoes_everything()
+                || matches!(statement.effect(), Effect::Query | Effect::ChangesRows | Effect::Session);
             if !self.is_past_undoing && (batch.transaction.is_none() || !can_be_undone) {
                 context.journal.pass_undoing().await?;
                 self.is_past_undoing = true;
@@ -149,6 +138,11 @@ impl Session<'_> {
         match batch.transaction {
             Some(Access::Reading | Access::Writing) => self.commit().await?,
             Some(Access::ReadOnly) => _ = self.console.run("ROLLBACK").await?,
+            None if self.console.is_in_transaction().await? => {
+                return Err(Error::refused(
+                    "the SQL leaves a transaction open, which is rolled back; end it with COMMIT",
+                ));
+            }
             None => {}
         }
         Ok(outputs)

@@ -223,6 +223,12 @@ impl TableChoice {
         self.name.as_deref().is_some_and(is_pattern)
     }
 
+    /// The names of the variables in its SQL.
+    pub fn variables(&self) -> Vec<&str> {
+        let texts = [&self.query, &self.filter].into_iter().flatten();
+        texts.flat_map(|text| template::references(text).unwrap_or_default()).map(|used| used.name).collect()
+    }
+
     /// The destination table as it is written here.
     pub fn target(&self) -> Option<&str> {
         self.into.as_deref().or(self.name.as_deref())

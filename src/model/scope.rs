@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use super::Time;
 use super::value::{Value, Values};
-use super::variable::{Variables, is_built_in, key};
+use super::variable::{is_built_in, key};
 
 #[derive(Debug, Clone, Default)]
 pub struct Scope {
@@ -23,23 +23,20 @@ struct Slot {
 
 #[derive(Debug, Clone, PartialEq)]
 enum Origin {
-    Pipeline,
-    Caller,
+    BuiltIn,
+    Declared,
     /// With its name.
     Step(String),
 }
 
 impl Scope {
     /// `values` are those of the declared variables. The default scope is that of a job that runs alone.
-    pub fn of_pipeline(id: Uuid, name: &str, started: Time, declared: &Variables, values: &Values) -> Self {
+    pub fn of_pipeline(id: Uuid, name: &str, started: Time, values: &Values) -> Self {
         let mut scope = Self { in_pipeline: true, ..Self::default() };
-        scope.put("id", Value::Text(id.to_string()), Origin::Pipeline);
-        scope.put("name", Value::Text(name.to_owned()), Origin::Pipeline);
-        scope.put("runstartdate", Value::Instant(started), Origin::Pipeline);
-        for (name, value) in values {
-            let is_default = declared.get(name).and_then(|variable| variable.default_value()).as_ref() == Some(value);
-            scope.put(name, value.clone(), if is_default { Origin::Pipeline } else { Origin::Caller });
-        }
+        scope.put("id", Value::Text(id.to_string()), Origin::BuiltIn);
+        scope.put("name", Value::Text(name.to_owned()), Origin::BuiltIn);
+        scope.put("runstartdate", Value::Instant(started), Origin::BuiltIn);
+        values.iter().for_each(|(name, value)| scope.put(name, value.clone(), Origin::Declared));
         scope
     }
 
@@ -58,9 +55,9 @@ impl Scope {
         }
     }
 
-    /// Whether the caller gave it a value other than its default.
-    pub fn is_overridden(&self, name: &str) -> bool {
-        self.slots.get(&key(name)).is_some_and(|slot| slot.origin == Origin::Caller)
+    /// Its default or the caller's value, unless a step has set it since.
+    pub fn declared(&self, name: &str) -> Option<Value> {
+        self.slots.get(&key(name)).filter(|slot| slot.origin == Origin::Declared)?.value.clone()
     }
 
     pub fn values(&self) -> Values {

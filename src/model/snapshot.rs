@@ -117,11 +117,9 @@ impl Snapshot {
 
     /// What the first step sees.
     pub fn scope(&self, started_at: Time) -> Scope {
-        let (Resolved { owner, definition, .. }, started) =
-            (&self.resolved, self.first_started_at.unwrap_or(started_at));
-        let scope = |facts: &PipelineFacts| {
-            Scope::of_pipeline(*owner, &facts.name, started, &definition.variables, &facts.variables)
-        };
+        let started = self.first_started_at.unwrap_or(started_at);
+        let scope =
+            |facts: &PipelineFacts| Scope::of_pipeline(self.resolved.owner, &facts.name, started, &facts.variables);
         self.pipeline.as_ref().map(scope).unwrap_or_default()
     }
 }

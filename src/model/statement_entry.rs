@@ -14,6 +14,10 @@ fn after_word<'a>(text: &'a str, word: &str) -> Option<&'a str> {
 
 /// `None` for text that is a table's name.
 pub fn parse(text: &str) -> Option<Result<TableChoice, &'static str>> {
+    let mut text = text.trim_start();
+    while let Some((_, rest)) = text.strip_prefix("--").and_then(|comment| comment.split_once('\n')) {
+        text = rest.trim_start();
+    }
     after_word(text, "REPLICATE").map(|rest| choice(rest).ok_or(FORM))
 }
 

@@ -8,7 +8,6 @@ use super::stream_options::WriteMode;
 use super::sync_record::{Basis, Standing, SyncRecord, find_by_label, stream_label};
 use super::sync_state::StreamChange;
 use super::table_name::TableName;
-use super::template;
 use super::variable::{self, Variables};
 
 /// The entries of one `replicate` step.
@@ -46,9 +45,11 @@ impl<'a> Entries<'a> {
     fn has_new_defaults(&self, entry: &TableOptions, active: &Self) -> bool {
         let default =
             |variables: &Variables, name| variable::find(variables, name).and_then(|(_, own)| own.default_value());
-        let texts = [&entry.choice.query, &entry.choice.filter].into_iter().flatten();
-        let mut used = texts.flat_map(|text| template::references(text).unwrap_or_default());
-        used.any(|used| default(self.variables, used.name) != default(active.variables, used.name))
+        entry
+            .choice
+            .variables()
+            .into_iter()
+            .any(|name| default(self.variables, name) != default(active.variables, name))
     }
 
     /// Without the patterns, whose streams only a run can name.
@@ -136,7 +137,7 @@ impl<'a> Entries<'a> {
         let moves = !basis.may_have_destination_of(&record.basis)
             || !TableName::parse(&stream).may_be(&TableName::parse(&record.stream));
         let (step, is_respelled) = (self.step.to_owned(), place_name(&basis) != place_name(&record.basis));
-        let mut changed = changed(&record.basis, &basis);
+        let mut changed = record.basis.differences(&basis);
         if changed.is_empty()
             && basis.cursor.is_some()
             && active.is_some_and(|active| self.has_new_defaults(entry, active))
@@ -149,12 +150,6 @@ impl<'a> Entries<'a> {
 
 fn place_name(basis: &Basis) -> (&Option<String>, &Option<String>, bool) {
     (&basis.into, &basis.schema, basis.preserve_schemas)
-}
-
-fn changed(old: &Basis, new: &Basis) -> Vec<String> {
-    let (old, new) = (serde_json::json!(old), serde_json::json!(new));
-    let fields = old.as_object().into_iter().flatten();
-    fields.filter(|(field, value)| new[field.as_str()] != **value).map(|(field, _)| field.clone()).collect()
 }
 
 impl Successor {

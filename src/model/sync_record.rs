@@ -8,6 +8,7 @@ use super::replicate::{Replicate, TableOptions};
 use super::stream_options::{CursorValue, ReadMode, WriteMode};
 use super::table_name::TableName;
 use super::types::LogicalType;
+use super::value::Values;
 
 /// Whose state it is. A step that becomes a saved job hands the job its key, so the state need not move.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -100,6 +101,8 @@ pub struct Basis {
     pub schema: Option<String>,
     pub preserve_schemas: bool,
     pub state_schema: Option<String>,
+    /// The values that declared variables in its SQL had. Only a run knows them.
+    pub variables: Values,
 }
 
 impl Basis {
@@ -121,7 +124,15 @@ impl Basis {
             schema: job.schema.clone(),
             preserve_schemas: job.preserves_schemas(),
             state_schema: job.state_schema.clone(),
+            variables: Values::new(),
         }
+    }
+
+    /// The fields of a definition in which the two differ.
+    pub fn differences(&self, other: &Self) -> Vec<String> {
+        let (own, other) = (serde_json::json!(self), serde_json::json!(other));
+        let fields = own.as_object().into_iter().flatten().filter(|(field, _)| *field != "variables");
+        fields.filter(|(field, value)| other[field.as_str()] != **value).map(|(field, _)| field.clone()).collect()
     }
 
     pub fn with_any_schema(self) -> Self {

@@ -87,7 +87,7 @@ impl Observer for StepObserver {
             Outcome::Published(receipt) | Outcome::Recovered(receipt) => {
                 receipt.record.into_iter().for_each(|record| state.add_record(self.state, record));
             }
-            Outcome::Failed(error) => state.failures[self.step].push(error),
+            Outcome::Failed(error) => state.add_failure(self.step, into, error),
             Outcome::Equal | Outcome::Canceled => {}
         }
     }

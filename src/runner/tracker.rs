@@ -1,6 +1,6 @@
 //! A run's statuses, counts and log in memory, from where they are saved in batches.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt::Arguments;
 use std::sync::Arc;
 
@@ -40,8 +40,8 @@ pub(super) struct State {
     steps: Vec<StepRun>,
     /// The place of each stream, by its step's place and its destination.
     places: Vec<HashMap<String, usize>>,
-    /// The errors of the streams that have failed in each step's current attempt.
-    pub failures: Vec<Vec<Error>>,
+    /// The errors of the streams that have failed in each step's current attempt, by their places.
+    failures: Vec<BTreeMap<usize, Error>>,
     /// When each step (without a stream's place) or stream last changed, until that is saved.
     changed: HashMap<(usize, Option<usize>), u64>,
     clock: u64,
@@ -83,6 +83,10 @@ impl State {
             streams.len() - 1
         });
         self.stream_at(step, place)
+    }
+
+    pub fn add_failure(&mut self, step: usize, into: &str, error: Error) {
+        self.failures[step].extend(self.places[step].get(into).map(|place| (*place, error)));
     }
 
     pub fn add_record(&mut self, key: StateKey, record: SyncRecord) {
@@ -150,7 +154,7 @@ impl Tracker {
         let places =
             steps.iter().map(|step| step.streams.iter().map(|stream| stream.into.clone()).zip(0..).collect()).collect();
         Self(Arc::new(Mutex::new(State {
-            failures: vec![Vec::new(); steps.len()],
+            failures: vec![BTreeMap::new(); steps.len()],
             steps,
             places,
             changed: HashMap::new(),
@@ -200,7 +204,7 @@ impl Tracker {
     pub fn judge(&self, place: usize, result: engine::Result<Values>) -> Verdict {
         let state = self.lock();
         let cut_short = !state.streams_where(place, |status| status == WorkStatus::Canceled).is_empty();
-        match (result, &state.failures[place][..]) {
+        match (result, &state.failures[place].values().cloned().collect::<Vec<_>>()[..]) {
             (Err(error), _) if error.kind != ErrorKind::Canceled => Verdict::Failed(error),
             (_, [only]) => Verdict::Failed(only.clone()),
             (_, all @ [first, ..]) => {

@@ -2,11 +2,15 @@
 
 use std::collections::HashSet;
 
+use uuid::Uuid;
+
 use super::audit::Subject;
 use super::sync_state::{new_reset, next_generation};
 use super::{Conflict, Principal, Result};
+use crate::model::definition::Definition;
 use crate::model::snapshot::Resolved;
-use crate::model::sync_guard::Successor;
+use crate::model::step::Step;
+use crate::model::sync_guard::{Entries, Successor};
 use crate::model::sync_record::Standing;
 use crate::model::sync_state::{StreamChange, SyncChoice, SyncDecision};
 use crate::store::{Db, StoredSync, SyncBook, Tx};
@@ -30,6 +34,65 @@ pub(super) async fn outdated(db: &mut Db, snapshot: &Resolved, active: &Resolved
     Ok(changes(db, active, snapshot).await?.1.into_iter().map(|(_, successor)| successor.stream).collect())
 }
 
+/// Gives a new step the id of one that was taken out, if it has a stream of that one unchanged.
+pub(super) async fn welcome_back(
+    db: &mut Db,
+    pipeline: Uuid,
+    definition: &mut Definition,
+    is_new: impl Fn(&Step) -> bool,
+) -> Result<()> {
+    let mut gone = db.steps_with_state(pipeline).await?;
+    gone.retain(|key| definition.all_steps().all(|step| step.id != Some(key.step)));
+    let (mut waiting, variables) = (db.sync_book(gone).await?.streams, definition.variables.clone());
+    definition.each_step(|step| {
+        let Some(entries) = Entries::of(step, &variables).filter(|_| is_new(step)) else { return };
+        let fits =
+            |stream: &&StoredSync| entries.successor(&stream.record, None).is_some_and(|next| next.changed.is_empty());
+        let latest = waiting
+            .iter()
+            .filter(fits)
+            .max_by_key(|stream| stream.record.standing.progress().map(|progress| progress.at));
+        let Some(key) = latest.map(|stream| stream.step) else { return };
+        waiting.retain(|stream| stream.step != key);
+        step.id = Some(key.step);
+    });
+    Ok(())
+}
+
+/// The streams that a step without state would append again, because their state stays with one that `next` lacks.
+async fn doubled_by_new_steps(
+    db: &mut Db,
+    active: &Resolved,
+    next: &Resolved,
+    own: &SyncBook,
+) -> Result<Vec<StreamChange>> {
+    let (before, after) = (active.syncing_steps(), next.syncing_steps());
+    let mut left = db.steps_with_state(next.owner).await?;
+    left.extend(before.iter().map(|(_, key, _)| *key));
+    left.retain(|key| after.iter().all(|(_, own, _)| own != key));
+    let (left, mut doubled) = (db.sync_book(left).await?.streams, Vec::new());
+    for (_, key, entries) in after.iter().filter(|(_, key, _)| before.iter().all(|(_, old, _)| old != key)) {
+        let has_state = |name: &str| {
+            own.streams
+                .iter()
+                .any(|own| own.step == *key && own.record.stream == name && !own.record.standing.is_fresh())
+        };
+        let heirs = left
+            .iter()
+            .filter(|stream| !stream.record.standing.is_fresh())
+            .filter_map(|stream| entries.successor(&stream.record, None));
+        let is_same_read =
+            |heir: &Successor| heir.basis.cursor.is_some() && !heir.changed.iter().any(|field| field == "source");
+        doubled.extend(
+            heirs
+                .filter(|heir| heir.would_double() && is_same_read(heir) && !has_state(&heir.stream))
+                .map(|heir| StreamChange::from(&heir)),
+        );
+    }
+    doubled.dedup_by(|one, other| (&one.step, &one.stream) == (&other.step, &other.stream));
+    Ok(doubled)
+}
+
 /// `next` is about to take the place of `active`.
 pub(super) async fn follow(
     tx: &mut Tx,
@@ -39,6 +102,10 @@ pub(super) async fn follow(
     decision: &SyncDecision,
 ) -> Result<()> {
     let (mut sync, changed) = changes(tx, active, next).await?;
+    let doubled = doubled_by_new_steps(tx, active, next, &sync).await?;
+    if !doubled.is_empty() && !decision.allow_duplicates {
+        return Err(Conflict::WouldDuplicate(doubled).into());
+    }
     if changed.is_empty() {
         return Ok(());
     }

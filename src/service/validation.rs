@@ -1,11 +1,13 @@
 //! Finds every fault of a definition at once, and decides who may save it.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{Admin, Caller, Error, Integrator, Principal, Result, Service};
+use super::{Admin, Caller, Error, Integrator, Principal, Result, Service, sync_follow};
 use crate::jobs::{self, Endpoints, Findings, Setting};
-use crate::model::definition::Definition;
+use crate::model::definition::{Definition, Placed};
 use crate::model::fault::Fault;
 use crate::model::job::Job;
 use crate::model::pipeline::Validation;
@@ -31,8 +33,14 @@ pub enum Part {
 /// Scripts run as the service's user. So only an admin brings one in, or changes what it is or when it runs.
 pub(super) fn guard_scripts(caller: &Principal, old: &Resolved, new: &Resolved) -> Result<()> {
     fn scripts(resolved: &Resolved) -> Vec<Value> {
-        let scripts = resolved.definition.all_steps().filter(|step| matches!(step.job(), Some(Job::Script(_))));
-        scripts.map(|step| json!((&step.action, step.limits, &step.when))).collect()
+        let steps = resolved.definition.walk();
+        let scripts = steps.iter().filter(|placed| matches!(placed.step.job(), Some(Job::Script(_))));
+        let conditions = |script: &Placed<'_>| {
+            let around =
+                steps.iter().filter(|other| format!("{}/", script.pointer).starts_with(&format!("{}/", other.pointer)));
+            around.filter_map(|other| other.step.when.clone()).collect::<Vec<_>>()
+        };
+        scripts.map(|script| json!((&script.step.action, script.step.limits, conditions(script)))).collect()
     }
     let mut approved = scripts(old);
     for script in scripts(new) {
@@ -92,7 +100,9 @@ impl Service {
         old: (&Definition, &Resolved),
         new: &mut Definition,
     ) -> Result<Resolved> {
+        let known: HashSet<_> = old.0.all_steps().chain(new.all_steps()).map(|step| step.id).collect();
         new.assign_ids(old.0);
+        sync_follow::welcome_back(db, old.1.owner, new, |step| !known.contains(&step.id)).await?;
         let resolved = db.resolve(caller.workspace, old.1.owner, new).await?;
         guard_scripts(caller, old.1, &resolved)?;
         Error::unless_empty(self.faults_of(db, caller, &resolved, Setting::Pipeline).await?)?;

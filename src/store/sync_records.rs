@@ -55,6 +55,13 @@ impl Db {
         Ok(book)
     }
 
+    /// The steps of this home that have state and have not become saved jobs, whether or not it still has them.
+    pub async fn steps_with_state(&mut self, home: Uuid) -> Result<Vec<StateKey>> {
+        let select = "SELECT DISTINCT step_id FROM sync_records WHERE home_id = $1
+                      AND step_id NOT IN (SELECT state_step FROM jobs WHERE state_home = $1)";
+        self.all(sql!(select, home), |row| Ok(StateKey { home, step: row.get("step_id")? })).await
+    }
+
     pub async fn step_sync(&mut self, step: StateKey) -> Result<StepSync> {
         let SyncBook { steps, streams } = self.sync_book(vec![step]).await?;
         let generation = steps.get(&step).map_or(0, |mark| mark.generation);

@@ -136,6 +136,10 @@ async fn awkward_text_survives_both_formats_however_the_file_is_saved() {
         }
     }
     assert_mentions(
+        &import(rig.api(), "", EXAMPLE.replace("\"{pipeline:revenue}\"", "{pipeline:revenue}")).await.is(422),
+        &["in quotes"],
+    );
+    assert_mentions(
         &import(rig.api(), "", "name: a\nname: b").await.problem(400, "bad_request")["detail"],
         &["YAML", "line 2"],
     );

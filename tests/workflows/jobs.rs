@@ -116,3 +116,35 @@ async fn alone_only_the_streams_that_need_variables_fail() {
     assert_eq!(rig.api().run_with("p", json!({})).await.faults(), ["/variables/high", "/variables/low"]);
     assert_eq!(succeeded(rig.api().run_with("p", json!({"low": 2, "high": 2})).await.is(201))["rows_written"], 3);
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn no_edit_of_steps_or_jobs_loses_or_doubles_rows() {
+    let (rig, _mock) = new_shop().await;
+    let api = rig.api();
+    let copy = |filter: &str| {
+        step(
+            json!({"write_mode": "append", "mode": "incremental", "cursor": "c", "tables": [{"name": "t", "where": filter}]}),
+        )
+    };
+    let (filtered, variables) = (copy("id > {pipeline:least}"), |least: u32| json!({"least": {"default": least}}));
+    let pipeline = api.define(json!({"variables": variables(1), "steps": [filtered]})).await;
+    let path = format!("/v1/pipelines/{pipeline}");
+    assert_eq!(rig.sync(&pipeline).await, 1);
+    api.delete(&format!("{path}/steps/copy")).await.is(204);
+    api.post(&format!("{path}/steps"), filtered.clone()).await.is(201);
+    assert_eq!(rig.sync(&pipeline).await, 0);
+    api.post("/v1/jobs", merged(filtered.clone(), json!({"name": "twin"}))).await.is(201);
+    api.put(&format!("{path}/steps/copy"), uses("twin")).await.problem(409, "would_duplicate");
+
+    // The job and the version from before it share one state.
+    api.post(&format!("{path}/versions"), json!({"definition": {"variables": variables(1), "steps": [filtered]}}))
+        .await
+        .is(201);
+    api.post(&format!("{path}/steps/copy/save-as-job"), json!({})).await.is(201);
+    api.post(&format!("{path}/versions/2/activate"), json!({})).await.is(200);
+    let other = api.define(json!({"variables": variables(0), "steps": [uses("copy")]})).await;
+    assert_mentions(&failed(&api.run(&other).await), &["another value of \"least\""]);
+    api.put("/v1/jobs/copy", merged(copy("id > 5"), json!({"sync_state": "keep"}))).await.is(200);
+    assert_mentions(&failed(&api.run(&pipeline).await), &["another `where`"]);
+    assert_eq!(rig.destination.text("SELECT count(*) FROM t").await, "1");
+}

@@ -8,7 +8,7 @@ on_each_engine!(
 );
 between!(own_postgres: Postgres => Postgres; postgres_runs_blocks_and_keeps_no_setting);
 between!(own_sqlite: Sqlite => Sqlite; a_statement_reaches_no_other_file);
-between!(own_mysql: Mysql => Mysql; ddl_that_has_committed_is_reported);
+between!(own_mysql: Mysql => Mysql; ddl_that_has_committed_is_reported, comments_that_run_and_zones_keep_their_meaning);
 
 async fn statements_commit_together_and_the_last_result_is_kept(rig: Rig) {
     rig.destination
@@ -35,8 +35,9 @@ async fn statements_commit_together_and_the_last_result_is_kept(rig: Rig) {
     for faulty in ["DELETE FROM p; COMMIT; DELETE FROM t", "-- nothing", "SELECT 'open", "DELETE FROM p; VACUUM"] {
         assert_mentions(&rig.api().faults_of(json!({"steps": [sql("s", faulty)]})).await, &["/steps/0/sql"]);
     }
-    let open = merged(sql("s", "BEGIN; DELETE FROM p"), json!({"transaction": false}));
-    assert_mentions(&rig.api().faults_of(json!({"steps": [open]})).await, &["never commits"]);
+    let open = attempt("BEGIN; DELETE FROM p", json!({"transaction": false})).await;
+    assert_mentions(&failed(&open), &["leaves a transaction open"]);
+    assert_eq!(count().await, "3");
 }
 
 async fn a_read_only_connection_takes_only_queries(rig: Rig) {
@@ -134,4 +135,16 @@ async fn ddl_that_has_committed_is_reported(rig: Rig) {
         .await;
     assert_mentions(&failed(&run), &["statement 3", "stays"]);
     assert_eq!(rig.destination.text("SELECT count(*) FROM t").await, "0");
+}
+
+async fn comments_that_run_and_zones_keep_their_meaning(rig: Rig) {
+    let dump = "/*!40101 SET NAMES utf8mb4 */; CREATE TABLE t (id integer, at timestamp) /*!50100 PARTITION BY HASH (id) PARTITIONS 2 */;
+                INSERT INTO t VALUES (1, '2026-06-01 10:00:00'), (2, '2026-06-01 10:00:00'); DELETE FROM t /*!50100 WHERE id = 1 */;
+                SELECT count(*) AS n, max(at) AS mark FROM t";
+    let run = succeeded(rig.api().run_steps(json!([sql("s", dump)])).await);
+    assert_eq!(run["steps"][0]["outputs"], json!({"n": 1, "mark": "2026-06-01T08:00:00Z"}));
+    assert!(
+        !failed(&rig.api().run_steps(json!([sql("s", "SET @x = 1; DELETE FROM t; SELECT nothing")])).await)
+            .contains("stays")
+    );
 }

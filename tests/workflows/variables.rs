@@ -86,7 +86,7 @@ async fn statements_copy_tables_and_queries(rig: Rig) {
     rig.source.run(&quoted(r#"CREATE TABLE "Orders" (id integer); CREATE TABLE "Log" ("it's" integer)"#)).await;
     rig.source.run(&quoted(r#"INSERT INTO "Orders" VALUES (1); INSERT INTO "Log" VALUES (7)"#)).await;
     let audit = "REPLICATE [Audit] SELECT '{pipeline:runstartdate}' AS [RunDate], [it's], '[x]' AS [a]]b] FROM [Log];";
-    let run = rig.copy(json!({"write_mode": "drop", "tables": ["replicate [Orders]", audit]})).await;
+    let run = rig.copy(json!({"write_mode": "drop", "tables": ["-- all of them\nreplicate [Orders]", audit]})).await;
     assert_eq!(outcomes(&run), ["Audit:succeeded", "Orders:succeeded"]);
     let started = text(&run["started_at"]).replace('T', " ");
     let row = rig.destination.rows(&quoted(r#"SELECT "RunDate", "it's", "a]b" FROM "Audit""#)).await.remove(0);

@@ -1,12 +1,12 @@
 use async_trait::async_trait;
-use mysql_common::constants::ColumnType as Type;
+use mysql_common::constants::{ColumnType as Type, StatusFlags};
 use mysql_common::packets::Column;
 
 use super::connect::LOGIN_SETTINGS;
-use super::session::{Conn, Glimpse, Lender};
+use super::session::{Conn, Glimpse, Lender, malformed};
 use crate::connectors::console::{Access, Console, Leaving, Reply};
 use crate::engine::Result;
-use crate::model::value::Value;
+use crate::model::value::{Value, Values, WALL_TIME};
 
 const BINARY_CHARSET: u16 = 63;
 
@@ -46,12 +46,29 @@ impl Console for MyConsole {
 
     async fn run(&mut self, statement: &str) -> Result<Reply> {
         let Glimpse { result, rows } = self.0.glimpse(statement).await?;
-        let output = |(column, cell): (&Column, Option<Vec<u8>>)| {
-            (column.name_str().into_owned(), cell.map_or(Value::Null, |bytes| value(column, &bytes)))
-        };
-        let first_row =
-            result.map(|(columns, first)| columns.iter().zip(first.unwrap_or_default()).map(output).collect());
-        Ok(Reply { first_row, rows })
+        let Some((columns, first)) = result else { return Ok(Reply { first_row: None, rows }) };
+        let mut outputs = Values::new();
+        for (column, cell) in columns.iter().zip(first.unwrap_or_default()) {
+            let found = match cell.map_or(Value::Null, |bytes| value(column, &bytes)) {
+                // It is an instant, which the server has shown in the session's zone.
+                Value::Timestamp(shown) if column.column_type() == Type::MYSQL_TYPE_TIMESTAMP => {
+                    let convert = format!("SELECT CONVERT_TZ('{}', @@time_zone, '+00:00')", shown.format(WALL_TIME));
+                    self.0
+                        .rows(&convert)
+                        .await?
+                        .pop()
+                        .and_then(|[utc]| Value::moment(&format!("{utc}Z")))
+                        .ok_or_else(malformed)?
+                }
+                found => found,
+            };
+            outputs.insert(column.name_str().into_owned(), found);
+        }
+        Ok(Reply { first_row: Some(outputs), rows })
+    }
+
+    async fn is_in_transaction(&mut self) -> Result<bool> {
+        Ok(self.0.run("DO 0").await?.status.contains(StatusFlags::SERVER_STATUS_IN_TRANS))
     }
 
     fn undoes_everything(&self) -> bool {

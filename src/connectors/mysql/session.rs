@@ -39,8 +39,7 @@ pub struct Answer {
     /// The rows that matched, whether or not they changed.
     pub affected: u64,
     pub warnings: u16,
-    /// Another result of the same statement follows.
-    has_more: bool,
+    pub status: StatusFlags,
 }
 
 /// The cells of a row that came as text, with `None` for NULL.
@@ -88,8 +87,7 @@ pub fn is_end(packet: &[u8]) -> bool {
 fn done(packet: &[u8]) -> Result<Answer> {
     let ok =
         parse::<OkPacketDeserializer<'_, CommonOkPacket>>(packet, CapabilityFlags::CLIENT_PROTOCOL_41)?.into_inner();
-    let has_more = ok.status_flags().contains(StatusFlags::SERVER_MORE_RESULTS_EXISTS);
-    Ok(Answer { rows: Vec::new(), affected: ok.affected_rows(), warnings: ok.warnings(), has_more })
+    Ok(Answer { rows: Vec::new(), affected: ok.affected_rows(), warnings: ok.warnings(), status: ok.status_flags() })
 }
 
 fn cells(packet: &[u8], width: usize) -> Result<Cells> {
@@ -145,7 +143,10 @@ impl Session {
             match self.receive().await? {
                 packet @ [OK, ..] => {
                     let answer = done(packet)?;
-                    (glimpse.rows, has_more) = (glimpse.rows + answer.affected, answer.has_more);
+                    (glimpse.rows, has_more) = (
+                        glimpse.rows + answer.affected,
+                        answer.status.contains(StatusFlags::SERVER_MORE_RESULTS_EXISTS),
+                    );
                     continue;
                 }
                 [NULL_OR_FILE_REQUEST, ..] => return Err(malformed()),

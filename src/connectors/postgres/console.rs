@@ -5,7 +5,7 @@ use futures_util::TryStreamExt;
 use tokio_postgres::SimpleQueryMessage;
 use tokio_postgres::types::Type;
 
-use super::error::in_own_statement;
+use super::error::{in_own_statement, while_reading};
 use super::session::{Conn, Lender};
 use crate::connectors::console::{Access, Console, Leaving, Reply};
 use crate::engine::Result;
@@ -56,8 +56,13 @@ impl Console for PgConsole {
         let prepared = self.0.prepare(statement).await.map_err(in_own_statement)?;
         let columns = prepared.columns();
         let mut reply = Reply { first_row: (!columns.is_empty()).then(Values::new), rows: 0 };
+        // Its names have been checked, so a name that is missing now came from a row.
+        let explain = |error: tokio_postgres::Error| match error.code().map(|state| &state.code()[..2]) {
+            Some("3F" | "42") if !columns.is_empty() => while_reading(error),
+            _ => in_own_statement(error),
+        };
         let mut messages = pin!(self.0.simple_query_raw(statement).await?);
-        while let Some(message) = messages.try_next().await.map_err(in_own_statement)? {
+        while let Some(message) = messages.try_next().await.map_err(explain)? {
             match (message, &mut reply.first_row) {
                 (SimpleQueryMessage::Row(row), Some(first)) if first.is_empty() => {
                     for (place, column) in columns.iter().enumerate() {
@@ -70,6 +75,11 @@ impl Console for PgConsole {
             }
         }
         Ok(reply)
+    }
+
+    /// Outside one, this statement begins its own.
+    async fn is_in_transaction(&mut self) -> Result<bool> {
+        Ok(self.0.texts("SELECT pg_catalog.now() <> pg_catalog.statement_timestamp()").await? == ["t"])
     }
 
     async fn close(self: Box<Self>, state: Leaving) {

@@ -72,6 +72,10 @@ impl Console for FileConsole {
         self.0.call(move |conn| run(conn, &statement)).await
     }
 
+    async fn is_in_transaction(&mut self) -> Result<bool> {
+        self.0.call(|conn| Ok(!conn.is_autocommit())).await
+    }
+
     async fn close(self: Box<Self>, _: Leaving) {
         self.0.close().await;
     }

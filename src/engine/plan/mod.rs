@@ -35,6 +35,7 @@ use crate::model::replicate::Replicate;
 use crate::model::stream_options::WriteMode;
 use crate::model::table::Table;
 use crate::model::table_name::TableName;
+use crate::model::value::Values;
 
 #[derive(Default)]
 pub struct Plan {
@@ -91,6 +92,8 @@ pub struct EntrySql {
     pub filter: Option<String>,
     /// The columns of the query that hold a variable, in lower case. They may differ each time that a row is read.
     pub varying: Vec<String>,
+    /// The values of the declared variables in it.
+    pub declared: Values,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -37,6 +37,7 @@ impl<'a> Planner<'a> {
         blocked.get(&into).cloned().map_or(Ok(()), Err)?;
         let label = stream_label(self.job, &selected.options, selected.table().unwrap_or(&selected.into));
         let record = sync.record(&label);
+        record.map(|record| self.check_basis(selected, record)).transpose()?;
         let generation = record.map_or(sync.generation, |record| record.generation);
         let is_fresh = record.is_some_and(|record| record.standing.is_fresh());
         let note = match states.get(&into).filter(|_| exists).map(|state| state.read()) {
@@ -50,6 +51,27 @@ impl<'a> Planner<'a> {
             past.check(selected.table())?;
         }
         Ok(past)
+    }
+
+    /// An edit carries the state over, but a run may be older than the edit, or share its state with a saved job.
+    fn check_basis(&self, selected: &Selected, SyncRecord { basis, standing, .. }: &SyncRecord) -> Result<()> {
+        let (own, way_out) =
+            (Basis::of(self.job, &selected.options, basis.table.clone()), "set the cursor or reset the sync state");
+        let changed = own.differences(basis);
+        if !changed.is_empty() && (own.cursor.is_some() || basis.cursor.is_some()) {
+            let fields = changed.join("`, `");
+            return Err(Error::refused(format!(
+                "its sync state was saved with another `{fields}` than this run has; start a new run, or {way_out}"
+            )));
+        }
+        let differs =
+            |(name, value): &(&String, _)| basis.variables.get(*name).is_some_and(|earlier| earlier != *value);
+        match selected.sql.declared.iter().find(differs).filter(|_| own.cursor.is_some() && !standing.is_fresh()) {
+            Some((name, _)) => Err(Error::refused(format!(
+                "it has one position, which it reached with another value of \"{name}\", so rows could be lost; give that value, or {way_out}"
+            ))),
+            None => Ok(()),
+        }
     }
 }
 
@@ -93,7 +115,10 @@ impl Past<'_> {
             stream: self.label.clone(),
             respells: self.record.map(|record| record.stream.clone()).filter(|earlier| *earlier != self.label),
             generation: self.generation,
-            basis: Basis::of(planner.job, &selected.options, selected.table().map(TableName::to_string)),
+            basis: Basis {
+                variables: selected.sql.declared.clone(),
+                ..Basis::of(planner.job, &selected.options, selected.table().map(TableName::to_string))
+            },
             standing: Standing::Fresh,
         });
         Note {
