@@ -68,6 +68,15 @@ services:
     <<: *mysql-server
     image: mysql:8.4
 
+  test-mailpit:
+    profiles: [test]
+    image: axllent/mailpit
+    ports: ["127.0.0.1::1025", "127.0.0.1::8025"]
+    volumes: ["${ACEQUIA_TEST_TLS_DIR:-./tests}:/tls:ro"]
+    command: >-
+      --disable-version-check --smtp-disable-rdns --smtp-auth-accept-any --smtp-require-starttls
+      --smtp-tls-cert /tls/server.pem --smtp-tls-key /tls/server.key
+
 volumes:
   data:
   postgres:

@@ -17,6 +17,7 @@ CREATE TABLE workspaces (
     id TEXT PRIMARY KEY,
     name TEXT NOT NULL UNIQUE,
     name_key TEXT NOT NULL,
+    sealed_mail BYTEA,
     revision BIGINT NOT NULL,
     created_at BIGINT NOT NULL
 );
@@ -134,7 +135,14 @@ CREATE TABLE pipelines (
     status TEXT NOT NULL,
     active_version BIGINT NOT NULL,
     last_version BIGINT NOT NULL,
-    log TEXT NOT NULL,
+    run_settings TEXT NOT NULL,
+    visibility TEXT NOT NULL,
+    owner_id TEXT NOT NULL,
+    owner TEXT NOT NULL,
+    edit_lock TEXT,
+    schedule TEXT NOT NULL,
+    scheduled BIGINT NOT NULL,
+    sealed_notifications BYTEA,
     last_run_id TEXT,
     next_run_at BIGINT,
     revision BIGINT NOT NULL,
@@ -143,6 +151,64 @@ CREATE TABLE pipelines (
     UNIQUE (workspace_id, name)
 );
 CREATE INDEX pipelines_by_name ON pipelines (workspace_id, name_key, id);
+CREATE INDEX pipelines_by_next_run ON pipelines (next_run_at) WHERE next_run_at IS NOT NULL;
+CREATE INDEX private_pipelines ON pipelines (workspace_id) WHERE visibility = 'private';
+
+CREATE TABLE shares (
+    pipeline_id TEXT NOT NULL REFERENCES pipelines (id) ON DELETE CASCADE,
+    workspace_id TEXT NOT NULL,
+    user_id TEXT NOT NULL,
+    role TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    PRIMARY KEY (pipeline_id, user_id),
+    FOREIGN KEY (workspace_id, user_id) REFERENCES members (workspace_id, user_id) ON DELETE CASCADE
+);
+CREATE INDEX shares_by_user ON shares (user_id);
+
+CREATE TABLE skipped_slots (
+    pipeline_id TEXT NOT NULL REFERENCES pipelines (id) ON DELETE CASCADE,
+    slot_at BIGINT NOT NULL,
+    reason TEXT NOT NULL,
+    run_id TEXT,
+    PRIMARY KEY (pipeline_id, slot_at)
+);
+
+-- The two window columns count the calls of the minute that began with `window_start`.
+CREATE TABLE endpoints (
+    id TEXT PRIMARY KEY,
+    workspace_id TEXT NOT NULL,
+    pipeline_id TEXT NOT NULL REFERENCES pipelines (id) ON DELETE CASCADE,
+    name TEXT NOT NULL,
+    name_key TEXT NOT NULL,
+    prefix TEXT NOT NULL,
+    digest TEXT NOT NULL UNIQUE,
+    expires_at BIGINT,
+    rate_limit BIGINT NOT NULL,
+    sealed_signature BYTEA NOT NULL,
+    window_start BIGINT NOT NULL DEFAULT 0,
+    window_calls BIGINT NOT NULL DEFAULT 0,
+    use_count BIGINT NOT NULL DEFAULT 0,
+    last_used_at BIGINT,
+    created_at BIGINT NOT NULL,
+    UNIQUE (pipeline_id, name)
+);
+
+-- The outbox of notifications. `due_at` is null once nothing more is tried.
+CREATE TABLE deliveries (
+    id TEXT PRIMARY KEY,
+    pipeline_id TEXT NOT NULL REFERENCES pipelines (id) ON DELETE CASCADE,
+    run_id TEXT,
+    channel TEXT NOT NULL,
+    url TEXT,
+    notice TEXT NOT NULL,
+    status TEXT NOT NULL,
+    attempts TEXT NOT NULL,
+    due_at BIGINT,
+    created_at BIGINT NOT NULL
+);
+CREATE INDEX deliveries_by_pipeline ON deliveries (pipeline_id, created_at, id);
+CREATE INDEX deliveries_by_age ON deliveries (created_at);
+CREATE INDEX due_deliveries ON deliveries (due_at) WHERE due_at IS NOT NULL;
 
 -- The columns between `step_count` and `definition` repeat what the pipeline list shows of the definition.
 CREATE TABLE versions (
@@ -198,10 +264,13 @@ CREATE TABLE sync_records (
     PRIMARY KEY (home_id, step_id, stream)
 );
 
--- The runs of a lane take turns. It has the id of a pipeline or a job.
+-- The runs of a lane take turns, `width` at a time. It has the id of a pipeline or a job.
 CREATE TABLE lanes (
     id TEXT PRIMARY KEY,
     last_number BIGINT NOT NULL,
+    unfinished BIGINT NOT NULL,
+    width BIGINT NOT NULL,
+    failing BIGINT NOT NULL,
     fence BIGINT NOT NULL
 );
 
@@ -224,7 +293,8 @@ CREATE TABLE route_destinations (
     PRIMARY KEY (route_id, connection)
 );
 
--- `lease_until` is null once the run has finished, and in the past while no worker holds it.
+-- `turn` and `lease_until` are null once the run has finished. Before, `turn` is 'now', 'later' or 'held', and
+-- `lease_until` is in the past while no worker holds it.
 CREATE TABLE runs (
     id TEXT PRIMARY KEY,
     workspace_id TEXT NOT NULL,
@@ -242,6 +312,7 @@ CREATE TABLE runs (
     finished_at BIGINT,
     interruptions BIGINT NOT NULL,
     fence BIGINT NOT NULL,
+    turn TEXT,
     lease_until BIGINT,
     rows_read BIGINT NOT NULL,
     rows_written BIGINT NOT NULL,
@@ -254,7 +325,8 @@ CREATE INDEX runs_by_time ON runs (workspace_id, queued_at, id);
 CREATE INDEX runs_by_status ON runs (workspace_id, status, trigger_type, queued_at, id);
 CREATE INDEX route_runs_by_time ON runs (route_id, queued_at, id);
 CREATE INDEX route_runs_by_status ON runs (route_id, status, trigger_type, queued_at, id);
-CREATE INDEX unfinished_runs ON runs (lane_id, number) WHERE lease_until IS NOT NULL;
+CREATE INDEX unfinished_runs ON runs (lane_id, turn, number) WHERE turn IS NOT NULL;
+CREATE INDEX runs_in_turn ON runs (queued_at) WHERE turn = 'now';
 CREATE UNIQUE INDEX runs_by_idempotency_key ON runs (idempotency_key) WHERE idempotency_key IS NOT NULL;
 CREATE UNIQUE INDEX retries ON runs (retry_of) WHERE retry_of IS NOT NULL;
 
@@ -263,6 +335,20 @@ CREATE TABLE run_snapshots (
     run_id TEXT PRIMARY KEY REFERENCES runs (id) ON DELETE CASCADE,
     snapshot TEXT NOT NULL
 );
+
+CREATE TABLE run_payloads (
+    run_id TEXT PRIMARY KEY REFERENCES runs (id) ON DELETE CASCADE,
+    content_type TEXT,
+    sealed_body BYTEA NOT NULL
+);
+
+-- The tables that steps are loading. A lock lasts until its step's end is saved, through any crash.
+CREATE TABLE load_locks (
+    name TEXT PRIMARY KEY,
+    run_id TEXT NOT NULL REFERENCES runs (id) ON DELETE CASCADE,
+    step_place BIGINT NOT NULL
+);
+CREATE INDEX load_locks_by_run ON load_locks (run_id);
 
 CREATE TABLE run_steps (
     run_id TEXT NOT NULL REFERENCES runs (id) ON DELETE CASCADE,

@@ -10,4 +10,5 @@ mod mysql;
 mod postgres;
 mod sqlite;
 mod suite;
+mod unattended;
 mod workflows;

@@ -71,6 +71,14 @@ fn misread(text: &str, body: &Value) -> Vec<Fault> {
     faults
 }
 
+fn unread(error: actix_web::Error) -> ApiError {
+    ApiError::BadRequest(error.to_string())
+}
+
+pub async fn bytes(payload: web::Payload, most: usize) -> ApiResult<web::Bytes> {
+    payload.to_bytes_limited(most).await.map_err(|_| ApiError::TooLarge(most))?.map_err(unread)
+}
+
 /// No body reads as `{}`.
 fn receive<T: ToSchema + DeserializeOwned + 'static>(
     request: &HttpRequest,
@@ -79,9 +87,7 @@ fn receive<T: ToSchema + DeserializeOwned + 'static>(
 ) -> impl Future<Output = ApiResult<Result<T, Malformed>>> + use<T> {
     let payload = web::Payload::from_request(request, payload).into_inner();
     async move {
-        let unread = |error: actix_web::Error| ApiError::BadRequest(error.to_string());
-        let bytes = payload.map_err(unread)?.to_bytes_limited(MAX_BODY_BYTES).await;
-        let bytes = bytes.map_err(|_| ApiError::TooLarge(MAX_BODY_BYTES))?.map_err(unread)?;
+        let bytes = bytes(payload.map_err(unread)?, MAX_BODY_BYTES).await?;
         let (text, _, broken) = encoding_rs::UTF_8.decode(&bytes);
         let body = match text.trim() {
             _ if broken => return Err(ApiError::BadRequest("the body is not UTF-8".into())),

@@ -86,7 +86,7 @@ impl IntoParams for IdempotencyKey {
     }
 }
 
-pub(super) fn read<T: DeserializeOwned>(value: &Value) -> Result<T, Fault> {
+pub fn read<T: DeserializeOwned>(value: &Value) -> Result<T, Fault> {
     T::deserialize(value).map_err(|error| Fault::new("", error.to_string()))
 }
 

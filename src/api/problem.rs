@@ -9,8 +9,11 @@ use uuid::Uuid;
 use super::middleware::CURRENT_REQUEST_ID;
 use crate::model::account::ResourceLink;
 use crate::model::fault::Fault;
+use crate::model::sharing::EditLock;
 use crate::model::sync_state::StreamChange;
 use crate::service::{Conflict, Error};
+
+const PAUSED_RETRY_SECONDS: u32 = 60;
 
 pub type ApiResult<T = HttpResponse> = Result<T, ApiError>;
 
@@ -50,6 +53,10 @@ enum ProblemCode {
     AlreadyRetried,
     LastAdmin,
     WrongStatus,
+    Locked,
+    Expired,
+    InvalidSignature,
+    Paused,
     PreconditionFailed,
     BodyTooLarge,
     ValidationFailed,
@@ -87,6 +94,9 @@ pub struct Problem {
     /// With `sync_state_required` and `would_duplicate`, the streams concerned.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     streams: Vec<StreamChange>,
+    /// With `locked`, who holds the lock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lock: Option<EditLock>,
 }
 
 impl ApiError {
@@ -115,6 +125,11 @@ impl ApiError {
             Error::Conflict(Conflict::AlreadyRetried(_)) => (Status::CONFLICT, Code::AlreadyRetried),
             Error::Conflict(Conflict::LastAdmin) => (Status::CONFLICT, Code::LastAdmin),
             Error::Conflict(Conflict::WrongStatus(_)) => (Status::CONFLICT, Code::WrongStatus),
+            Error::Locked(_) => (Status::LOCKED, Code::Locked),
+            Error::NoHook => (Status::NOT_FOUND, Code::NotFound),
+            Error::Expired => (Status::GONE, Code::Expired),
+            Error::BadSignature(_) => (Status::UNAUTHORIZED, Code::InvalidSignature),
+            Error::Paused => (Status::SERVICE_UNAVAILABLE, Code::Paused),
             Error::PreconditionFailed => (Status::PRECONDITION_FAILED, Code::PreconditionFailed),
             Error::Invalid(_) => (Status::UNPROCESSABLE_ENTITY, Code::ValidationFailed),
             Error::Connection(_) => (Status::FAILED_DEPENDENCY, Code::ConnectionFailed),
@@ -145,6 +160,7 @@ impl ResponseError for ApiError {
             run_id: None,
             run_url: None,
             streams: Vec::new(),
+            lock: None,
         };
         match self {
             Self::Service(Error::Invalid(faults)) => problem.errors = faults.clone(),
@@ -163,6 +179,8 @@ impl ResponseError for ApiError {
             Self::Service(Error::Throttled { seconds, .. }) => {
                 _ = response.insert_header((header::RETRY_AFTER, *seconds))
             }
+            Self::Service(Error::Locked(lock)) => problem.lock = Some((**lock).clone()),
+            Self::Service(Error::Paused) => _ = response.insert_header((header::RETRY_AFTER, PAUSED_RETRY_SECONDS)),
             Self::WrongMethod(allowed) => _ = response.insert_header((header::ALLOW, allowed.as_str())),
             _ if status == StatusCode::UNAUTHORIZED => _ = response.insert_header((header::WWW_AUTHENTICATE, "Bearer")),
             _ => {}

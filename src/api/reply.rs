@@ -1,5 +1,5 @@
-use actix_web::HttpResponse;
 use actix_web::http::header::{CACHE_CONTROL, ETag, EntityTag, LOCATION};
+use actix_web::{HttpRequest, HttpResponse};
 use serde::Serialize;
 
 use super::problem::ApiResult;
@@ -12,6 +12,12 @@ pub fn ok(body: impl Serialize) -> ApiResult {
 /// For a body that holds a token or a key.
 pub fn secret(mut response: actix_web::HttpResponseBuilder, body: impl Serialize) -> ApiResult {
     Ok(response.insert_header((CACHE_CONTROL, "no-store")).json(body))
+}
+
+/// The address of one of our own paths, as the caller or their proxy has named this service.
+pub fn own_url(request: &HttpRequest, path: &str) -> String {
+    let reached = request.connection_info();
+    format!("{}://{}{path}", reached.scheme(), reached.host())
 }
 
 fn etag(resource: &impl Tagged) -> ETag {

@@ -109,11 +109,19 @@ async fn start_clock(
     retention_days: u32,
 ) -> anyhow::Result<JobScheduler> {
     let (clock, runner, service) = (JobScheduler::new().await?, runner.clone(), service.clone());
-    clock.add(Job::new("* * * * * *", move |_, _| runner.wake())?).await?;
+    let scheduler = service.clone();
+    clock.add(Job::new_async("* * * * * *", move |_, _| Box::pin(tick(runner.clone(), scheduler.clone())))?).await?;
     tokio::spawn(prune(service.clone(), retention_days));
     clock.add(Job::new_async("0 */10 * * * *", move |_, _| Box::pin(prune(service.clone(), retention_days)))?).await?;
     clock.start().await?;
     Ok(clock)
+}
+
+async fn tick(runner: Arc<Runner>, service: Arc<Service>) {
+    runner.tick();
+    if let Err(error) = service.fire_schedules().await {
+        tracing::error!(%error, "the schedules that are due could not be fired");
+    }
 }
 
 async fn prune(service: Arc<Service>, retention_days: u32) {

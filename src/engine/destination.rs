@@ -24,6 +24,11 @@ pub trait Destination: Dialect + Send + Sync {
     /// The same database, to read from.
     fn source(&self) -> &dyn Source;
 
+    /// Like the source's `identity`, but the same before and after the first load has made the database.
+    fn site(&self) -> String {
+        self.source().identity().to_owned()
+    }
+
     fn capabilities(&self) -> &'static Capabilities {
         self.source().capabilities()
     }

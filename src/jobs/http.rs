@@ -35,7 +35,7 @@ pub async fn run(call: &HttpCall, context: &StepContext) -> Result<Values, Failu
         request.map_err(|fault| Error::refused(format!("`{}`: {}", &fault.pointer[1..], fault.detail)))?;
     if !call.method().is_idempotent() {
         // The same for each attempt, so that a server that knows the header acts once.
-        let key = HeaderValue::from_str(&format!("{}-{}", context.lease.run, context.state.step));
+        let key = HeaderValue::from_str(&format!("{}-{}", context.run, context.state.step));
         key.into_iter().for_each(|key| _ = request.headers_mut().entry("idempotency-key").or_insert(key));
         if !context.may_repeat {
             context.journal.pass_undoing().await?;

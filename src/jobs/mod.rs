@@ -26,13 +26,14 @@ use crate::connectors::Connectors;
 use crate::engine::aside::Shelf;
 use crate::engine::budget::Budget;
 use crate::engine::observer::Observer;
+use crate::engine::plan::Gate;
 use crate::engine::{self, Error};
 use crate::model::job::Job;
 use crate::model::log::{Grain, LogLevel};
 use crate::model::scope::Scope;
 use crate::model::sync_record::{StateKey, StepSync};
 use crate::model::value::Values;
-use crate::store::Lease;
+use crate::store::Payload;
 
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
 
@@ -69,7 +70,9 @@ pub struct StepContext {
     pub endpoints: Endpoints,
     pub scope: Scope,
     pub state: StateKey,
-    pub lease: Lease,
+    pub run: Uuid,
+    /// Above that of any earlier load of the step.
+    pub fence: i64,
     /// The runs that may have done part of this step already. An earlier worker or attempt makes this run one.
     pub begun_in: Vec<Uuid>,
     /// The streams that are known to have succeeded.
@@ -77,9 +80,12 @@ pub struct StepContext {
     /// Whether the step has `retries`.
     pub may_repeat: bool,
     pub sync: StepSync,
+    /// What an endpoint was called with, for the jobs that read it.
+    pub payload: Option<Payload>,
     pub observer: Arc<dyn Observer>,
     pub journal: Arc<dyn Journal>,
     pub shelf: Arc<dyn Shelf>,
+    pub gate: Arc<dyn Gate>,
     pub cancel: CancellationToken,
 }
 

@@ -133,6 +133,7 @@ pub async fn check_live(
     let planner = Planner {
         job,
         sql: &sql,
+        gate: None,
         source: source.as_ref(),
         destination: destination.as_ref(),
         purpose,

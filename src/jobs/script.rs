@@ -1,6 +1,8 @@
 //! The `script` job.
 
+use std::fs::Permissions;
 use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -56,13 +58,20 @@ pub async fn run(script: &Script, context: &StepContext) -> Result<Values> {
     let python = context.workshop.python.as_ref().ok_or_else(|| Error::refused(SWITCHED_OFF))?;
     let unstarted =
         |cause: std::io::Error| Error::refused(format!("Python can't be started (see ACEQUIA_PYTHON): {cause}"));
-    let folder = tempfile::Builder::new().prefix("acequia-script-").tempdir().map_err(unstarted)?;
+    let folder = tempfile::Builder::new()
+        .prefix("acequia-script-")
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir()
+        .map_err(unstarted)?;
     let (input, home) = (
         Input { code: script.code.trim_start_matches('\u{feff}'), variables: context.scope.values() },
         folder.path().join("home"),
     );
     std::fs::write(folder.path().join("input.json"), serde_json::to_vec(&input).unwrap_or_default())
         .map_err(unstarted)?;
+    if let Some(payload) = &context.payload {
+        std::fs::write(folder.path().join("payload"), &payload.body).map_err(unstarted)?;
+    }
     std::fs::create_dir(&home).map_err(unstarted)?;
     if !context.may_repeat {
         context.journal.pass_undoing().await?;

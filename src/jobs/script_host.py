@@ -46,11 +46,11 @@ def encode(value: object) -> str:
     return json.dumps(value, allow_nan=False)
 
 
-def run(code: str, variables: object) -> str:
+def run(code: str, variables: object, payload: bytes | None) -> str:
     linecache.cache["<script>"] = (len(code), None, code.splitlines(keepends=True), "<script>")
     # The script takes the place of this module, where `pickle` and `multiprocessing` look for its functions.
     script = sys.modules["__main__"] = type(sys)("__main__")
-    vars(script).update(variables=variables, outputs={})
+    vars(script).update(variables=variables, payload=payload, outputs={})
     try:
         exec(compile(code, "<script>", "exec"), vars(script))
     except SystemExit as ending:
@@ -67,10 +67,15 @@ def main() -> int:
     end_with_the_service()
     with open(f"{folder}/input.json") as file:
         given = json.load(file, parse_float=exact)
+    payload = None
+    if os.path.exists(f"{folder}/payload"):
+        with open(f"{folder}/payload", "rb") as file:
+            payload = file.read()
+        os.remove(file.name)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     resource.setrlimit(resource.RLIMIT_DATA, (megabytes << 20, megabytes << 20))
     try:
-        name, result, status = "outputs.json", run(given["code"], given["variables"]), 0
+        name, result, status = "outputs.json", run(given["code"], given["variables"], payload), 0
     except Exception as error:
         trace = error.__traceback__
         while trace and trace.tb_frame.f_code.co_filename != "<script>":

@@ -9,7 +9,7 @@ use crate::engine::checkpoint::{REPAIR_OWNER, States};
 use crate::engine::copy::Copy;
 use crate::engine::destination::{Claim, Destination};
 use crate::engine::observer::Outcome;
-use crate::engine::plan::{EntrySql, History, Plan, Planner, Purpose};
+use crate::engine::plan::{EntrySql, Gate, History, Plan, Planner, Purpose};
 use crate::engine::source::Source;
 use crate::engine::{Error, ErrorKind, Result};
 use crate::model::replicate::Replicate;
@@ -40,6 +40,7 @@ pub async fn open_destination(
 pub struct Session<'a> {
     job: &'a Replicate,
     sql: Vec<Result<EntrySql>>,
+    gate: Arc<dyn Gate>,
     copy: Copy,
     history: History,
     writes: bool,
@@ -55,8 +56,8 @@ impl<'a> Session<'a> {
                 context.state.home,
                 context.state.step
             ),
-            run: context.lease.run,
-            fence: context.lease.fence,
+            run: context.run,
+            fence: context.fence,
             state_schema: job.state_schema.clone().or_else(|| job.schema.clone()),
         };
         let (writes, mut history) =
@@ -91,19 +92,28 @@ impl<'a> Session<'a> {
             observer: context.observer,
             shelf: context.shelf,
         };
-        Ok(Self { job, sql, copy, history: History { sync: context.sync, ..history }, writes })
+        Ok(Self { job, sql, gate: context.gate, copy, history: History { sync: context.sync, ..history }, writes })
     }
 
     async fn plan(&self, purpose: Purpose) -> Result<Plan> {
         let (source, destination) = (self.copy.source.as_ref(), self.copy.destination.as_ref());
-        Planner { job: self.job, sql: &self.sql, source, destination, purpose, history: &self.history }.plan().await
+        let gate = Some(self.gate.as_ref()).filter(|_| purpose != Purpose::Verify);
+        Planner { job: self.job, sql: &self.sql, gate, source, destination, purpose, history: &self.history }
+            .plan()
+            .await
     }
 
     /// Brings the destination's tables up to date with the source's columns, and plans against what they then are.
     async fn prepare(&mut self, purpose: Purpose) -> Result<Plan> {
         let destination = self.copy.destination.clone();
-        self.history.states = destination.states(&self.copy.claim).await?;
-        let plan = self.plan(purpose).await?;
+        // Whoever it had to wait for may have changed the states, and the tables that there are to read.
+        let plan = loop {
+            self.history.states = destination.states(&self.copy.claim).await?;
+            let plan = self.plan(purpose).await?;
+            if !self.gate.has_waited() {
+                break plan;
+            }
+        };
         let altered: Vec<_> = plan.groups.iter().flatten().filter(|stream| !stream.alterations.is_empty()).collect();
         if altered.is_empty() || (!plan.failures.is_empty() && !self.copy.continue_on_error) {
             return Ok(plan);

@@ -17,7 +17,7 @@ word_enum! {
 }
 
 word_enum! {
-    pub enum ActorKind { User, ApiKey, CommandLine }
+    pub enum ActorKind { User, ApiKey, CommandLine, Schedule, Endpoint }
 }
 
 /// Who did something.
@@ -25,9 +25,9 @@ word_enum! {
 pub struct Actor {
     #[serde(rename = "type")]
     pub kind: ActorKind,
-    /// The user or the key. On the command line, the user who was acted on.
+    /// The user, the key or the endpoint. For a schedule, its pipeline. On the command line, the user who was acted on.
     pub id: Uuid,
-    /// The user's email address or the key's name.
+    /// The user's email address, or the other's name.
     pub name: String,
 }
 

@@ -7,12 +7,13 @@ use utoipa::{IntoParams, ToSchema};
 use super::connection::ConnectionType;
 use super::definition::Definition;
 use super::job::NewJob;
-use super::log::LogSettings;
+use super::pipeline::RunSettings;
+use super::schedule::Schedule;
 use super::word_enum;
 
 pub const FORMAT_VERSION: u32 = 1;
 
-/// A pipeline with the saved jobs that it needs. It holds no secret, id or sync state.
+/// A pipeline with its schedule and the saved jobs that it needs. It holds no secret, id or sync state.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct PipelineFile {
     /// The version of this format.
@@ -23,8 +24,11 @@ pub struct PipelineFile {
     #[serde(default)]
     #[schema(max_length = 4096)]
     pub description: String,
-    #[serde(default)]
-    pub log: LogSettings,
+    #[serde(flatten)]
+    pub settings: RunSettings,
+    /// Its first time may have passed, since the file may be old.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<Schedule>,
     /// What the workspace must have, under these names or others.
     #[serde(default)]
     #[schema(max_items = 2000)]

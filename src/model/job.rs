@@ -54,7 +54,8 @@ pub struct Sql {
 /// Runs Python in a process of its own. Only an admin can add or change one.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Script {
-    /// It reads the dictionary `variables` and fills the dictionary `outputs`. What it prints goes to the run's log.
+    /// It reads the dictionary `variables` and fills the dictionary `outputs`. `payload` has the bytes that an endpoint was
+    /// called with. What it prints goes to the run's log.
     #[schema(min_length = 1, example = "outputs[\"label\"] = variables[\"name\"].upper()")]
     pub code: String,
     /// The most memory that each of its processes may take.

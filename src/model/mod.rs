@@ -3,6 +3,7 @@
 pub mod account;
 pub mod aside;
 pub mod bundle;
+pub mod calendar;
 pub mod component;
 pub mod connection;
 pub mod connection_test;
@@ -10,6 +11,7 @@ pub mod database_url;
 pub mod definition;
 pub mod fault;
 pub mod history;
+pub mod hook;
 pub mod http_call;
 pub mod http_connection;
 pub mod job;
@@ -17,12 +19,17 @@ pub mod json_path;
 pub mod list;
 pub mod log;
 pub mod name;
+pub mod notification;
 pub mod pattern;
 pub mod pipeline;
 pub mod replicate;
 pub mod run;
 pub mod salvage;
+pub mod schedule;
 pub mod scope;
+pub mod secret;
+pub mod sharing;
+pub mod signature;
 pub mod snapshot;
 pub mod statement_entry;
 pub mod step;
@@ -48,6 +55,17 @@ pub type Time = chrono::DateTime<chrono::Utc>;
 /// The time at the precision that the store keeps, so that a record reads back as it was written.
 pub fn now() -> Time {
     chrono::Utc::now().trunc_subsecs(6)
+}
+
+/// Tells a field that is null from one that is missing.
+fn present<'de, D: serde::Deserializer<'de>, T: serde::Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
+}
+
+fn yes() -> bool {
+    true
 }
 
 /// Declares an enum whose variants have one snake_case spelling in JSON, the store and messages.

@@ -5,32 +5,19 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
-use super::account::{Actor, Role};
+use super::account::Actor;
 use super::definition::Definition;
 use super::list::{Sort, SortKey};
 use super::log::LogSettings;
 use super::run::RunSummary;
+use super::schedule::Schedule;
+use super::sharing::{EditLock, PipelineAction, Visibility};
 use super::sync_state::SyncDecision;
 use super::word_enum;
 
 word_enum! {
-    /// A pipeline can be run by hand in every status.
+    /// Its schedule and endpoints start runs only while it is `active`. It can be run by hand in every status.
     pub enum PipelineStatus { Draft, Active, Paused }
-}
-
-word_enum! {
-    pub enum PipelineAction { View, Run, Cancel, Pause, Publish, Edit, Reset, Delete }
-}
-
-impl PipelineAction {
-    pub fn allowed_to(role: Role) -> Vec<Self> {
-        let needed = |action: &Self| match action {
-            Self::View => Role::Viewer,
-            Self::Run | Self::Cancel | Self::Pause => Role::Operator,
-            Self::Publish | Self::Edit | Self::Reset | Self::Delete => Role::Integrator,
-        };
-        <Self as strum::VariantArray>::VARIANTS.iter().copied().filter(|action| needed(action) <= role).collect()
-    }
 }
 
 /// What an overview screen shows of a pipeline.
@@ -43,6 +30,21 @@ pub struct PipelineSummary {
     /// The number of the active version.
     pub version: u32,
     pub log: LogSettings,
+    /// The seconds that a run may take from its start.
+    #[schema(required)]
+    pub timeout: Option<u32>,
+    pub max_concurrent_runs: u32,
+    pub visibility: Visibility,
+    /// Who made it.
+    pub owner: Actor,
+    /// Null while nobody holds it.
+    #[schema(required)]
+    pub lock: Option<EditLock>,
+    /// Whether it has a schedule that is on.
+    pub scheduled: bool,
+    pub schedule_summary: String,
+    #[serde(skip)]
+    pub schedule: Schedule,
     /// In all branches.
     pub step_count: u32,
     /// The connections that the active version reads.
@@ -52,10 +54,10 @@ pub struct PipelineSummary {
     /// Null before the first run.
     #[schema(required)]
     pub last_run: Option<RunSummary>,
-    /// When it next starts by itself. Null while it has no schedule.
+    /// When it next starts by itself. Null unless it is `active` and `scheduled`.
     #[schema(required)]
     pub next_run_at: Option<DateTime<Utc>>,
-    /// What the caller's role permits.
+    /// What the caller's role and share permit.
     pub allowed_actions: Vec<PipelineAction>,
     pub created_at: DateTime<Utc>,
     pub updated_at: DateTime<Utc>,
@@ -71,6 +73,27 @@ pub struct Pipeline {
     pub definition: Definition,
 }
 
+/// What holds for a pipeline's runs, whichever version is active.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, ToSchema)]
+pub struct RunSettings {
+    #[serde(default)]
+    pub log: LogSettings,
+    /// The seconds that a run may take from its start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(minimum = 1, maximum = 2592000)]
+    pub timeout: Option<u32>,
+    /// Above 1 only for a pipeline without sync state.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(minimum = 1, maximum = 1000, default = 1)]
+    pub max_concurrent_runs: Option<u32>,
+}
+
+impl PipelineSummary {
+    pub fn run_settings(&self) -> RunSettings {
+        RunSettings { log: self.log, timeout: self.timeout, max_concurrent_runs: Some(self.max_concurrent_runs) }
+    }
+}
+
 #[derive(Debug, Deserialize, ToSchema)]
 pub struct NewPipeline {
     #[schema(format = "name", min_length = 1, max_length = 255, example = "nightly")]
@@ -78,8 +101,10 @@ pub struct NewPipeline {
     #[serde(default)]
     #[schema(max_length = 4096)]
     pub description: String,
+    #[serde(flatten)]
+    pub settings: RunSettings,
     #[serde(default)]
-    pub log: LogSettings,
+    pub visibility: Visibility,
     pub definition: Definition,
 }
 
@@ -92,17 +117,28 @@ pub struct PipelineChange {
     pub description: Option<String>,
     /// Replaces both settings, for the runs that are queued from now on.
     pub log: Option<LogSettings>,
+    /// With null, runs have no limit.
+    #[serde(default, deserialize_with = "super::present")]
+    #[schema(value_type = Option<u32>, minimum = 1, maximum = 2592000)]
+    pub timeout: Option<Option<u32>>,
+    /// It can't change while a run is unfinished.
+    #[schema(minimum = 1, maximum = 1000)]
+    pub max_concurrent_runs: Option<u32>,
+    /// Only its owner and admins can change it.
+    pub visibility: Option<Visibility>,
 }
 
 #[derive(Debug, Deserialize, ToSchema)]
-#[expect(dead_code, reason = "the contract checks `description` and `log` before the body is read")]
+#[expect(dead_code, reason = "the contract checks the other fields of a new pipeline before the body is read")]
 pub struct ValidationRequest {
     /// The same body serves for creation. A pipeline that has this name already is the one that the definition is for.
     #[schema(format = "name", min_length = 1, max_length = 255)]
     pub name: Option<String>,
     #[schema(max_length = 4096)]
     pub description: Option<String>,
-    pub log: Option<LogSettings>,
+    #[serde(flatten)]
+    pub settings: RunSettings,
+    pub visibility: Option<Visibility>,
     pub definition: Definition,
     /// Also plans the copies against the connections, without writing to them.
     #[serde(default)]
@@ -178,4 +214,6 @@ pub struct PipelineFilter {
     /// The id or name of a connection that the active version reads.
     #[serde(default)]
     pub source: Vec<String>,
+    /// Whether it has a schedule that is on.
+    pub scheduled: Option<bool>,
 }

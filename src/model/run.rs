@@ -36,7 +36,8 @@ impl WorkStatus {
 }
 
 word_enum! {
-    pub enum Trigger { Manual, Retry }
+    /// `webhook` is a call of a shared endpoint.
+    pub enum Trigger { Manual, Retry, Schedule, Webhook }
 }
 
 #[derive(Debug, Default, Deserialize, ToSchema)]

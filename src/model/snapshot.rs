@@ -8,8 +8,8 @@ use uuid::Uuid;
 use super::Time;
 use super::definition::Definition;
 use super::fault::Fault;
-use super::job::SavedJob;
-use super::log::LogSettings;
+use super::job::{Job, SavedJob};
+use super::pipeline::RunSettings;
 use super::scope::Scope;
 use super::step::{Action, Step};
 use super::sync_guard::Entries;
@@ -61,6 +61,10 @@ impl Resolved {
         self.saved.get(&step.name).and_then(|link| link.state).unwrap_or(own)
     }
 
+    pub fn has_sync_state(&self) -> bool {
+        self.definition.all_steps().filter_map(Step::job).any(Job::has_sync_state)
+    }
+
     /// Where the runs that move its sync state may be queued.
     pub fn lanes(&self) -> Vec<Uuid> {
         let jobs = self.saved.values().filter(|link| link.state.is_some() && link.id != self.owner);
@@ -95,7 +99,7 @@ pub struct Snapshot {
     pub resolved: Resolved,
     /// Absent for a job that runs alone.
     pub pipeline: Option<PipelineFacts>,
-    pub log: LogSettings,
+    pub settings: RunSettings,
     /// The runs that this one goes on from, the first one first.
     pub earlier_runs: Vec<Uuid>,
     /// When the first of those started.
@@ -111,8 +115,8 @@ pub struct PipelineFacts {
 }
 
 impl Snapshot {
-    pub fn new(resolved: Resolved, pipeline: Option<PipelineFacts>, log: LogSettings) -> Self {
-        Self { resolved, pipeline, log, earlier_runs: Vec::new(), first_started_at: None }
+    pub fn new(resolved: Resolved, pipeline: Option<PipelineFacts>, settings: RunSettings) -> Self {
+        Self { resolved, pipeline, settings, earlier_runs: Vec::new(), first_started_at: None }
     }
 
     /// What the first step sees.

@@ -1,7 +1,7 @@
 //! The variables that a pipeline declares, and the values that a caller gives them.
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use utoipa::ToSchema;
 
@@ -20,7 +20,7 @@ word_enum! {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Variable {
     /// Without one, the variable must be `overridable`, and each run must be given it.
-    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "super::present", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Value, example = "2026-01-01")]
     pub default: Option<Json>,
     /// Whether a caller may set it for a run.
@@ -35,11 +35,6 @@ pub struct Variable {
 }
 
 pub type Variables = IndexMap<String, Variable>;
-
-/// Tells a field that is null from one that is missing.
-pub fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Json>, D::Error> {
-    Json::deserialize(deserializer).map(Some)
-}
 
 /// Names are the same in any case, since databases change the case of the columns that become outputs.
 pub fn key(name: &str) -> String {

@@ -1,5 +1,6 @@
 //! The one HTTP client. It uses no proxy, and follows a redirect only within its origin.
 
+use std::error::Error;
 use std::time::Duration;
 
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
@@ -43,4 +44,13 @@ pub fn client(tls: rustls::ClientConfig, only_reads: bool) -> reqwest::Result<Cl
         .pool_idle_timeout(IDLE_LIMIT)
         .user_agent(concat!("acequia/", env!("CARGO_PKG_VERSION")))
         .build()
+}
+
+/// From the outermost to the first. The error itself is left out, since it shows the URL.
+pub fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Error + 'static)> {
+    // An I/O error passes over the error that it wraps.
+    std::iter::successors(error.source(), |&cause| {
+        let wrapped = cause.downcast_ref::<std::io::Error>().and_then(|io| io.get_ref()).map(|inner| inner as _);
+        wrapped.or(cause.source())
+    })
 }

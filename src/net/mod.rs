@@ -3,7 +3,9 @@
 pub mod address;
 pub mod files;
 pub mod http;
+pub mod mail;
 pub mod tls;
+pub mod webhook;
 
 use std::net::SocketAddr;
 use std::time::Duration;

@@ -49,7 +49,7 @@ fn roots(tls: &Tls) -> Result<Option<RootCertStore>, Fault> {
     Ok(Some(roots))
 }
 
-fn certificates(pem: &str, pointer: &str) -> Result<Vec<CertificateDer<'static>>, Fault> {
+pub(super) fn certificates(pem: &str, pointer: &str) -> Result<Vec<CertificateDer<'static>>, Fault> {
     // These fields are shown to viewers, so a key pasted beside its certificate would leak.
     if pem.contains("PRIVATE KEY-----") {
         return Err(Fault::new(pointer, "this holds a private key too; keys go in `client_key` only"));

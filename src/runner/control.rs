@@ -2,6 +2,8 @@
 
 use std::sync::OnceLock;
 
+use parking_lot::Mutex;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -11,16 +13,26 @@ pub enum Stop {
     /// Another worker holds the run now.
     Lost,
     TooManyInterruptions,
+    Timeout,
 }
 
 /// The first reason to stop wins.
-#[derive(Default)]
 pub struct Control {
     reason: OnceLock<Stop>,
     token: CancellationToken,
+    /// Its place among the runs that the process carries out at once.
+    slot: Mutex<Option<OwnedSemaphorePermit>>,
 }
 
 impl Control {
+    pub fn new(slot: OwnedSemaphorePermit) -> Self {
+        Self { reason: OnceLock::new(), token: CancellationToken::new(), slot: Mutex::new(Some(slot)) }
+    }
+
+    pub fn give_up_slot(&self) {
+        self.slot.lock().take();
+    }
+
     pub fn stop(&self, reason: Stop) {
         self.reason.get_or_init(|| reason);
         self.token.cancel();

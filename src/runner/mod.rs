@@ -2,6 +2,8 @@
 
 mod control;
 mod execution;
+mod gate;
+pub mod outbox;
 mod recorder;
 mod shelf;
 mod step_observer;
@@ -26,13 +28,21 @@ use crate::store::{self, ClaimedRun, Store};
 /// How long stopped runs get to clean up and hand themselves back.
 const HAND_BACK_PATIENCE: Duration = Duration::from_secs(10);
 
+/// What runs tell each other, and those who follow them.
+struct Signals {
+    /// With the id of a run whose progress has been saved.
+    saved: broadcast::Sender<Uuid>,
+    tables_released: Notify,
+}
+
 pub struct Runner {
     store: Store,
     workshop: Arc<Workshop>,
     slots: Arc<Semaphore>,
     work_arrived: Notify,
     ended: broadcast::Sender<Uuid>,
-    saved: broadcast::Sender<Uuid>,
+    signals: Arc<Signals>,
+    mail_arrived: Notify,
     controls: Mutex<HashMap<Uuid, Arc<Control>>>,
     tasks: TaskTracker,
     draining: CancellationToken,
@@ -48,7 +58,8 @@ impl Runner {
             slots: Arc::new(Semaphore::new(max_runs)),
             work_arrived: Notify::new(),
             ended: broadcast::Sender::new(1024),
-            saved: broadcast::Sender::new(1024),
+            signals: Arc::new(Signals { saved: broadcast::Sender::new(1024), tables_released: Notify::new() }),
+            mail_arrived: Notify::new(),
             controls: Mutex::default(),
             tasks: TaskTracker::new(),
             draining: CancellationToken::new(),
@@ -59,11 +70,19 @@ impl Runner {
 
     pub fn start(self: &Arc<Self>) {
         self.tasks.spawn(self.clone().dispatch());
+        let runner = self.clone();
+        tokio::spawn(async move { outbox::deliver(runner.store.clone(), &runner.mail_arrived).await });
     }
 
-    /// Has the runner look at the queue. Leases that run out send no signal, so a clock calls this too.
+    /// Has the runner look at the queue.
     pub fn wake(&self) {
         self.work_arrived.notify_one();
+    }
+
+    /// Has the runner look at the queue and the outbox. A time that comes sends no signal, so a clock calls this too.
+    pub fn tick(&self) {
+        self.wake();
+        self.mail_arrived.notify_one();
     }
 
     /// Follows a cancel that has been stored. A worker in another process sees it with its next save.
@@ -77,7 +96,7 @@ impl Runner {
     fn announce_end(&self, run: Uuid) {
         // An error only means that nobody is waiting.
         let _ = self.ended.send(run);
-        self.wake();
+        self.tick();
     }
 
     /// The ids of runs that may have ended in this process.
@@ -87,7 +106,7 @@ impl Runner {
 
     /// The ids of runs whose progress this process has saved.
     pub fn saves(&self) -> broadcast::Receiver<Uuid> {
-        self.saved.subscribe()
+        self.signals.saved.subscribe()
     }
 
     pub fn is_draining(&self) -> bool {
@@ -123,7 +142,7 @@ impl Runner {
                 self.draining.run_until_cancelled(self.work_arrived.notified()).await;
                 continue;
             };
-            let (runner, id, control) = (self.clone(), run.lease.run, Arc::new(Control::default()));
+            let (runner, id, control) = (self.clone(), run.lease.run, Arc::new(Control::new(slot)));
             if let Some(earlier) = self.controls.lock().insert(id, control.clone()) {
                 earlier.stop(Stop::Lost);
             }
@@ -132,9 +151,9 @@ impl Runner {
                 control.stop(Stop::Shutdown);
             }
             let execute = async move {
-                execution::execute(&runner.store, &runner.workshop, run, &control, runner.saved.clone()).await;
+                execution::execute(&runner.store, &runner.workshop, run, &control, runner.signals.clone()).await;
                 runner.controls.lock().retain(|_, other| !Arc::ptr_eq(other, &control));
-                drop(slot);
+                control.give_up_slot();
                 runner.announce_end(id);
             };
             self.tasks.spawn(execute.instrument(tracing::info_span!("run", %id)));

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use tokio::sync::{Mutex, broadcast};
+use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
-use uuid::Uuid;
 
+use super::Signals;
 use super::control::{Control, Stop};
 use super::tracker::Tracker;
 use crate::engine::{self, Error};
@@ -23,21 +23,15 @@ pub struct Recorder {
     pub store: Store,
     pub tracker: Tracker,
     pub control: Arc<Control>,
-    lease: Lease,
-    saves: broadcast::Sender<Uuid>,
+    pub lease: Lease,
+    pub signals: Arc<Signals>,
     /// Keeps an older state from being written over a newer one.
     saving: Mutex<()>,
 }
 
 impl Recorder {
-    pub fn new(
-        store: Store,
-        lease: Lease,
-        tracker: Tracker,
-        control: Arc<Control>,
-        saves: broadcast::Sender<Uuid>,
-    ) -> Self {
-        Self { store, tracker, control, lease, saves, saving: Mutex::default() }
+    pub fn new(store: Store, lease: Lease, tracker: Tracker, control: Arc<Control>, signals: Arc<Signals>) -> Self {
+        Self { store, tracker, control, lease, signals, saving: Mutex::default() }
     }
 
     pub async fn keep_saving(&self, done: &CancellationToken) {
@@ -71,6 +65,9 @@ impl Recorder {
             return Ok(());
         }
         let mut tx = self.store.write().await?;
+        if ending.is_some() {
+            tx.lock_lane_of(self.lease.run).await?;
+        }
         let (changes, mark) = self.tracker.changes();
         match tx.save_progress(self.lease, &changes).await? {
             None => {
@@ -86,7 +83,10 @@ impl Recorder {
         tx.commit().await?;
         self.tracker.saved(mark);
         // An error only means that nobody is listening.
-        let _ = self.saves.send(self.lease.run);
+        let _ = self.signals.saved.send(self.lease.run);
+        if !changes.ended_loads().is_empty() {
+            self.signals.tables_released.notify_waiters();
+        }
         Ok(())
     }
 }

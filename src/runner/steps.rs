@@ -8,6 +8,7 @@ use futures_util::future::{BoxFuture, join_all};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
+use super::gate::StepGate;
 use super::recorder::{Recorder, StepJournal};
 use super::shelf::StepShelf;
 use super::step_observer::StepObserver;
@@ -212,6 +213,14 @@ impl Steps<'_> {
         let (ClaimedRun { lease, workspace, snapshot, .. }, Recorder { store, tracker, .. }) =
             (self.run, &**self.recorder);
         let (state, connections) = (snapshot.resolved.state_of(step), job.connections());
+        let gate = Arc::new(StepGate::new(self.recorder.clone(), place));
+        let fence = match self.run.has_company && step.kind().has_streams() {
+            true => cancel.run_until_cancelled(gate.take_turn(state)).await.ok_or_else(Error::canceled)??,
+            false => lease.fence,
+        };
+        let payload = async {
+            if matches!(job, Job::Script(_)) { store.read().await?.payload(lease.run).await } else { Ok(None) }
+        };
         let resolve = async {
             if connections.is_empty() {
                 return Ok::<_, store::Error>(Default::default());
@@ -221,12 +230,11 @@ impl Steps<'_> {
                 Endpoints::resolve(&mut db, *workspace, connections.iter().map(|(_, name)| *name).collect()).await?;
             Ok((endpoints, if step.kind().has_streams() { db.step_sync(state).await? } else { StepSync::default() }))
         };
-        let unread =
-            |error| Error::new(ErrorKind::Network, format!("the connections or the sync state can't be read: {error}"));
+        let unread = |error| Error::new(ErrorKind::Network, format!("what the step needs can't be read: {error}"));
         let (mut endpoints, sync): (Endpoints, _) = resolve.await.map_err(unread)?;
 
         let observer = Arc::new(StepObserver { tracker: tracker.clone(), step: place, state });
-        if snapshot.log.keeps(LogLevel::Info, Grain::Statements) {
+        if snapshot.settings.log.keeps(LogLevel::Info, Grain::Statements) {
             endpoints.tap(|connection| {
                 let (observer, connection) = (observer.clone(), connection.to_owned());
                 Tap::new(move |sql| {
@@ -234,7 +242,7 @@ impl Steps<'_> {
                 })
             });
         }
-        if snapshot.log.keeps(LogLevel::Trace, Grain::Steps) {
+        if snapshot.settings.log.keeps(LogLevel::Trace, Grain::Steps) {
             tracker.log_step(
                 LogLevel::Trace,
                 place,
@@ -248,7 +256,10 @@ impl Steps<'_> {
             endpoints,
             scope: scope.clone(),
             state,
-            lease: *lease,
+            run: lease.run,
+            fence,
+            payload: payload.await.map_err(unread)?,
+            gate,
             begun_in: snapshot.earlier_runs.iter().copied().chain(may_have_begun.then_some(lease.run)).collect(),
             done: succeeded.map(|stream| stream.into).collect(),
             may_repeat: step.limits.retries.is_some_and(|retries| retries > 0),

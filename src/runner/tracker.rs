@@ -292,11 +292,18 @@ impl Tracker {
             .all(|step| step.progress.status.is_finished() && step.progress.status != WorkStatus::Canceled)
     }
 
-    pub fn first_error(&self) -> Option<String> {
+    /// The step that failed first, or else the first job that was cut short.
+    pub fn culprit(&self) -> Option<StepRun> {
         let state = self.lock();
-        let failed = state.steps.iter().filter(|step| step.progress.error.is_some());
-        let first = failed.min_by_key(|step| step.progress.finished_at)?;
-        Some(format!("step \"{}\": {}", first.name, first.progress.error.as_ref()?))
+        let failed = state
+            .steps
+            .iter()
+            .filter(|step| step.progress.error.is_some())
+            .min_by_key(|step| step.progress.finished_at);
+        let is_cut_short = |step: &&StepRun| {
+            step.attempts > 0 && step.kind != StepType::Parallel && step.progress.status != WorkStatus::Succeeded
+        };
+        failed.or_else(|| state.steps.iter().find(is_cut_short)).cloned()
     }
 
     pub fn has_changes(&self) -> bool {

@@ -33,7 +33,7 @@ impl Service {
             tx.commit().await?;
         }
         let actor = Actor { kind: ActorKind::ApiKey, id: key.id, name: key.name };
-        Ok(Principal { actor, workspace, role: key.role, session: None, request_id: None })
+        Ok(Principal::new(actor, workspace, key.role))
     }
 
     pub async fn list_api_keys(

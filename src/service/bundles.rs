@@ -13,7 +13,9 @@ use crate::jobs::Setting;
 use crate::model::bundle::{FORMAT_VERSION, ImportQuery, NeededConnection, PipelineFile};
 use crate::model::fault::{Fault, child_pointer};
 use crate::model::name::{NAME_RULE, is_name};
+use crate::model::now;
 use crate::model::pipeline::{NewPipeline, Pipeline};
+use crate::model::schedule::Timing;
 use crate::model::snapshot::Resolved;
 use crate::model::step::{Action, Control};
 
@@ -84,9 +86,10 @@ impl Service {
         }
         Ok(PipelineFile {
             acequia: Some(FORMAT_VERSION),
+            settings: pipeline.summary.run_settings(),
+            schedule: Some(pipeline.summary.schedule).filter(|schedule| schedule.timing != Timing::Manual),
             name: pipeline.summary.name,
             description: pipeline.summary.description,
-            log: pipeline.summary.log,
             connections,
             jobs: jobs.into_iter().map(|job| job.spec).collect(),
             definition,
@@ -103,7 +106,10 @@ impl Service {
         query: ImportQuery,
     ) -> Result<Pipeline> {
         let mut faults = apply_maps(&mut file, &query);
-        let PipelineFile { name, description, log, jobs: specs, definition, .. } = file;
+        let PipelineFile { name, description, settings, schedule, jobs: specs, definition, .. } = file;
+        let schedule = schedule.unwrap_or_default();
+        let anchored = schedule.clone().following(&schedule, now());
+        let schedule = anchored.map_err(|fault| faults.push(fault.under("/schedule"))).unwrap_or(schedule);
         let mut tx = self.edit(caller).await?;
         let (mut known, mut missing) = (Vec::new(), Vec::new());
         for (index, spec) in specs.iter().enumerate() {
@@ -138,8 +144,14 @@ impl Service {
         for spec in missing {
             self.add_job(&mut tx, caller, spec, None).await?;
         }
-        let new = NewPipeline { name: query.name.unwrap_or(name), description, log, definition };
-        let pipeline = self.add_pipeline(&mut tx, caller, new, "imported").await?;
+        let new = NewPipeline {
+            name: query.name.unwrap_or(name),
+            description,
+            settings,
+            visibility: Default::default(),
+            definition,
+        };
+        let pipeline = self.add_pipeline(&mut tx, caller, new, &schedule, "imported").await?;
         tx.commit().await?;
         Ok(pipeline)
     }

@@ -1,7 +1,7 @@
 use uuid::Uuid;
 
 use super::audit::{Subject, changed_fields};
-use super::{Admin, Caller, Conflict, Error, Integrator, Precondition, Principal, Result, Service, Viewer};
+use super::{Admin, Caller, Error, Integrator, Precondition, Principal, Result, Service, Viewer, access};
 use crate::jobs;
 use crate::model::account::ResourceKind;
 use crate::model::connection::{Connection, ConnectionChange, ConnectionFilter, NewConnection};
@@ -17,9 +17,9 @@ pub(super) async fn find(db: &mut Db, caller: &Principal, key: &str) -> Result<S
     db.connection(caller.workspace, key).await?.ok_or_else(|| Error::not_found("connection", key))
 }
 
-async fn check_unused(db: &mut Db, connection: &Connection) -> Result<()> {
+async fn check_unused(db: &mut Db, caller: &Principal, connection: &Connection) -> Result<()> {
     let users = db.connection_users(connection.id).await?;
-    if users.is_empty() { Ok(()) } else { Err(Conflict::InUse(users).into()) }
+    access::check_unused(db, caller, users).await
 }
 
 impl Service {
@@ -73,7 +73,7 @@ impl Service {
             caller.authorize::<Admin>().map_err(|_| Error::Forbidden("only an admin can lift `read_only`".into()))?;
         }
         if change.name.as_ref().is_some_and(|name| *name != old.name) {
-            check_unused(&mut tx, &old).await?;
+            check_unused(&mut tx, caller, &old).await?;
         }
         let detail = changed_fields([
             ("name", change.name.is_some()),
@@ -126,7 +126,7 @@ impl Service {
                 .authorize::<Admin>()
                 .map_err(|_| Error::Forbidden("only an admin can delete a read-only connection".into()))?;
         }
-        check_unused(&mut tx, &connection).await?;
+        check_unused(&mut tx, caller, &connection).await?;
         tx.delete_connection(connection.id).await?;
         caller.commit(tx, subject(&connection), "deleted", None).await
     }

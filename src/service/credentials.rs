@@ -12,10 +12,13 @@ use super::{Error, Result};
 use crate::model::now;
 use crate::store::{Keys, Session};
 
-pub(super) fn random_text<const BYTES: usize>() -> Result<String> {
+pub(super) fn random_bytes<const BYTES: usize>() -> Result<[u8; BYTES]> {
     let mut bytes = [0; BYTES];
-    getrandom::fill(&mut bytes).map_err(|error| Error::Internal(error.to_string()))?;
-    Ok(BASE64_URL_SAFE_NO_PAD.encode(bytes))
+    getrandom::fill(&mut bytes).map(|()| bytes).map_err(|error| Error::Internal(error.to_string()))
+}
+
+pub(super) fn random_text<const BYTES: usize>() -> Result<String> {
+    random_bytes::<BYTES>().map(|bytes| BASE64_URL_SAFE_NO_PAD.encode(bytes))
 }
 
 /// A fast hash is enough for a secret that is random.

@@ -3,6 +3,7 @@ use uuid::Uuid;
 use crate::model::account::ResourceLink;
 use crate::model::fault::Fault;
 use crate::model::name::quoted_list;
+use crate::model::sharing::EditLock;
 use crate::model::sync_state::StreamChange;
 use crate::{engine, store};
 
@@ -22,6 +23,16 @@ pub enum Error {
     NotFound { kind: &'static str, key: String },
     #[error(transparent)]
     Conflict(#[from] Conflict),
+    #[error("{} holds the pipeline's edit lock until {}", .0.holder.name, .0.expires_at.format("%Y-%m-%d %H:%M:%S UTC"))]
+    Locked(Box<EditLock>),
+    #[error("no endpoint or run has this address; an endpoint may have been rotated or revoked")]
+    NoHook,
+    #[error("this endpoint has expired")]
+    Expired,
+    #[error("{0}")]
+    BadSignature(String),
+    #[error("the pipeline is paused")]
+    Paused,
     #[error("it has changed since it was read; read it again for its current ETag")]
     PreconditionFailed,
     #[error("the request has {} fault{}", .0.len(), if .0.len() == 1 { "" } else { "s" })]

@@ -14,7 +14,8 @@ const LINES_PER_LOOK: usize = 500;
 /// What one listener has been told.
 pub struct Follower {
     run: Uuid,
-    caller: Principal,
+    /// As they were when their token was last checked.
+    pub caller: Principal,
     saves: broadcast::Receiver<Uuid>,
     status: Option<RunStatus>,
     steps: Vec<StepRun>,

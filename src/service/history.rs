@@ -16,7 +16,7 @@ impl Service {
         query: &ListQuery<RunSort>,
         filter: &RunFilter,
     ) -> Result<Page<RunSummary>> {
-        Ok(self.store.read().await?.list_runs(caller.workspace, query, filter).await?)
+        Ok(self.store.read().await?.list_runs(caller.sight(), query, filter).await?)
     }
 
     pub async fn list_own_runs(
@@ -33,7 +33,7 @@ impl Service {
             }
             Owner::Job(key) => filter.job.push(jobs::find(&mut db, caller, key).await?.id.to_string()),
         }
-        Ok(db.list_runs(caller.workspace, query, &filter).await?)
+        Ok(db.list_runs(caller.sight(), query, &filter).await?)
     }
 
     pub async fn list_logs(

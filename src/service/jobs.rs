@@ -5,14 +5,13 @@ use uuid::Uuid;
 use super::audit::Subject;
 use super::pipelines::{self, check_idle};
 use super::validation::{endpoints, guard_scripts};
-use super::{Caller, Conflict, Error, Integrator, Precondition, Principal, Result, Service, Viewer, sync_follow};
+use super::{Caller, Error, Integrator, Precondition, Principal, Result, Service, Viewer, access, sync_follow};
 use crate::jobs::{Setting, undeclared};
 use crate::model::account::{ResourceKind, ResourceLink};
 use crate::model::definition::Definition;
 use crate::model::fault::Fault;
 use crate::model::job::{JobChange, JobFilter, JobUser, Naming, NewJob, SavedJob};
 use crate::model::list::{ListQuery, NameSort, Page};
-use crate::model::log::LogSettings;
 use crate::model::now;
 use crate::model::pipeline::{NewPipeline, Pipeline};
 use crate::model::snapshot::Resolved;
@@ -43,15 +42,25 @@ pub(super) async fn lock_users(tx: &mut Tx, caller: &Principal, job: &SavedJob) 
     Ok(pipelines)
 }
 
-async fn check_unused(db: &mut Db, job: &SavedJob) -> Result<()> {
+/// Those pipelines, for a change that the caller must be free to make to each.
+pub(super) async fn edit_users(tx: &mut Tx, caller: &Principal, job: &SavedJob) -> Result<Vec<Resolved>> {
+    let mut users = Vec::new();
+    for pipeline in lock_users(tx, caller, job).await? {
+        access::check_editable(tx, caller, &pipeline.summary).await?;
+        users.push(pipelines::resolve(tx, caller, &pipeline).await?);
+    }
+    Ok(users)
+}
+
+async fn check_unused(db: &mut Db, caller: &Principal, job: &SavedJob) -> Result<()> {
     let link = |(JobUser { id, name, .. }, _)| ResourceLink { kind: ResourceKind::Pipeline, id, name };
     let mut users: Vec<_> = db.job_uses(job.id).await?.into_iter().map(link).collect();
     users.dedup();
-    if users.is_empty() { Ok(()) } else { Err(Conflict::InUse(users).into()) }
+    access::check_unused(db, caller, users).await
 }
 
 pub(super) async fn remove(tx: &mut Tx, caller: &Principal, job: &SavedJob) -> Result<()> {
-    check_unused(tx, job).await?;
+    check_unused(tx, caller, job).await?;
     check_idle(tx, &Resolved::alone(job)).await?;
     tx.delete_job(job).await?;
     caller.audit(tx, subject(job), "deleted", None).await
@@ -107,7 +116,7 @@ impl Service {
     ) -> Result<Page<JobUser>> {
         let mut db = self.store.read().await?;
         let job = find(&mut db, caller, key).await?;
-        Ok(db.list_job_users(job.id, query).await?)
+        Ok(db.list_job_users(caller.sight(), job.id, query).await?)
     }
 
     /// With pointers from the job.
@@ -184,14 +193,12 @@ impl Service {
         let has_sync_state = spec.job.has_sync_state();
         let mut job = SavedJob { spec, has_sync_state, updated_at: now(), revision: old.revision + 1, ..old };
         if job.spec.name != old.spec.name {
-            check_unused(&mut tx, &old).await?;
+            check_unused(&mut tx, caller, &old).await?;
         }
         let (before, mut users) = (Resolved::alone(&old), Vec::new());
         let changes_work = (&job.spec.job, job.spec.limits) != (&old.spec.job, old.spec.limits);
         if changes_work {
-            for pipeline in lock_users(&mut tx, caller, &old).await? {
-                users.push(pipelines::resolve(&mut tx, caller, &pipeline).await?);
-            }
+            users = edit_users(&mut tx, caller, &old).await?;
         }
         if job.has_sync_state && !old.has_sync_state {
             job.state = inherited_state(&mut tx, &old, &users).await?;
@@ -256,14 +263,9 @@ impl Service {
         let NewJob { name, description, .. } = job.spec;
         let definition = Definition { steps: vec![Step::new(&name, Action::saved(&name))], ..alone.definition };
         let (name, description) = (naming.name.unwrap_or(name), naming.description.unwrap_or(description));
-        let pipeline = self
-            .add_pipeline(
-                &mut tx,
-                caller,
-                NewPipeline { name, description, log: LogSettings::default(), definition },
-                "created",
-            )
-            .await?;
+        let new =
+            NewPipeline { name, description, settings: Default::default(), visibility: Default::default(), definition };
+        let pipeline = self.add_pipeline(&mut tx, caller, new, &Default::default(), "created").await?;
         tx.commit().await?;
         Ok(pipeline)
     }

@@ -1,5 +1,6 @@
 //! Use cases. Each takes a caller of the role that it needs, checks, writes and audits in one transaction.
 
+mod access;
 mod api_keys;
 mod aside_rows;
 mod audit;
@@ -11,13 +12,18 @@ mod error;
 mod etag;
 mod events;
 mod history;
+mod hook_calls;
+mod hooks;
 mod inspection;
 mod jobs;
 mod members;
+mod notifications;
 mod passwords;
 mod pipelines;
 mod runs;
+mod schedules;
 mod sessions;
+mod shares;
 mod steps;
 mod sync_follow;
 mod sync_state;
@@ -28,17 +34,18 @@ mod workspaces;
 
 use std::sync::Arc;
 
-pub use self::caller::{Admin, Caller, Integrator, Operator, Principal, Rank, Viewer};
+pub use self::caller::{Admin, Caller, Editor, Integrator, Pauser, Principal, Rank, Runner, Viewer};
 use self::credentials::AccessTokens;
 pub use self::error::{Conflict, Error, Result};
 pub use self::etag::{Precondition, Tagged};
 pub use self::events::Follower;
+pub use self::hook_calls::HookCall;
 pub use self::inspection::page_of;
 pub use self::passwords::Accounts;
 pub use self::sessions::Origin;
 pub use self::validation::{Malformed, Part};
 use crate::jobs::Workshop;
-use crate::runner::Runner;
+use crate::runner;
 use crate::store::{Store, Tx};
 
 /// What has runs and sync state, by its id or name.
@@ -51,20 +58,29 @@ pub enum Owner<'a> {
 pub struct Service {
     store: Store,
     workshop: Arc<Workshop>,
-    runner: Arc<Runner>,
+    runner: Arc<runner::Runner>,
     accounts: Accounts,
     access_tokens: AccessTokens,
+    /// Held while schedules are being fired, which may take longer than a tick.
+    firing: tokio::sync::Mutex<()>,
 }
 
 impl Service {
     pub fn new(
         store: Store,
         workshop: Arc<Workshop>,
-        runner: Arc<Runner>,
+        runner: Arc<runner::Runner>,
         access_token_seconds: u32,
     ) -> anyhow::Result<Self> {
         let access_tokens = AccessTokens::new(store.keys(), access_token_seconds)?;
-        Ok(Self { accounts: Accounts::new(store.clone()), store, workshop, runner, access_tokens })
+        Ok(Self {
+            accounts: Accounts::new(store.clone()),
+            store,
+            workshop,
+            runner,
+            access_tokens,
+            firing: Default::default(),
+        })
     }
 
     pub fn accounts(&self) -> &Accounts {

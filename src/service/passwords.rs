@@ -59,7 +59,7 @@ fn given_or_random(given: Option<SecretString>) -> Result<SecretString> {
 /// Whoever can run the command line has the service's files, and so may do anything.
 fn from_command_line(user: Uuid, email: &str, workspace: Uuid) -> Principal {
     let actor = Actor { kind: ActorKind::CommandLine, id: user, name: email.to_owned() };
-    Principal { actor, workspace, role: Role::Admin, session: None, request_id: None }
+    Principal::new(actor, workspace, Role::Admin)
 }
 
 impl Accounts {

@@ -27,11 +27,9 @@ impl Origin {
     pub(super) fn principal(&self, user: &User, workspace: &Workspace, session: Option<Uuid>) -> Principal {
         let actor = Actor { kind: ActorKind::User, id: user.id, name: user.email.clone() };
         Principal {
-            actor,
-            workspace: workspace.id,
-            role: workspace.role,
             session,
             request_id: Some(self.request_id.clone()),
+            ..Principal::new(actor, workspace.id, workspace.role)
         }
     }
 }
@@ -53,7 +51,7 @@ impl Service {
         let session = self.access_tokens.read(bearer)?;
         let holder = self.store.read().await?.holder(session).await?.ok_or(Error::InvalidToken)?;
         let actor = Actor { kind: ActorKind::User, id: session.user, name: holder.email };
-        Ok(Principal { actor, workspace: session.workspace, role: holder.role, session: Some(session.id), request_id })
+        Ok(Principal { session: Some(session.id), request_id, ..Principal::new(actor, session.workspace, holder.role) })
     }
 
     pub async fn login(&self, login: Login, origin: &Origin) -> Result<Tokens> {

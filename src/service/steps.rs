@@ -1,7 +1,7 @@
 //! Editing the active version one step at a time, under the guards of editing it whole.
 
 use super::pipelines::{find, save, under_definition};
-use super::{Caller, Conflict, Error, Integrator, Precondition, Principal, Result, Service, Viewer, jobs};
+use super::{Caller, Conflict, Editor, Error, Integrator, Precondition, Principal, Result, Service, Viewer, jobs};
 use crate::model::definition::{self, Definition};
 use crate::model::fault::Fault;
 use crate::model::job::{Limits, Naming, NewJob, SavedJob};
@@ -49,7 +49,7 @@ impl Service {
 
     pub async fn add_step(
         &self,
-        caller: &Caller<Integrator>,
+        caller: &Caller<Editor>,
         key: &str,
         new: NewStep,
         expected: Precondition,
@@ -61,7 +61,7 @@ impl Service {
 
     pub async fn replace_step(
         &self,
-        caller: &Caller<Integrator>,
+        caller: &Caller<Editor>,
         (key, step): (&str, &str),
         StepChange { step: new, decision }: StepChange,
         expected: Precondition,
@@ -82,7 +82,7 @@ impl Service {
 
     pub async fn move_step(
         &self,
-        caller: &Caller<Integrator>,
+        caller: &Caller<Editor>,
         (key, step): (&str, &str),
         placement: Placement,
         expected: Precondition,
@@ -100,7 +100,7 @@ impl Service {
     /// A `parallel` step goes with its branches.
     pub async fn remove_step(
         &self,
-        caller: &Caller<Integrator>,
+        caller: &Caller<Editor>,
         (key, step): (&str, &str),
         removal: StepRemoval,
         expected: Precondition,
@@ -113,6 +113,7 @@ impl Service {
         let within = definition::walk(std::slice::from_ref(&step));
         let used: std::collections::BTreeSet<_> = within.iter().filter_map(|placed| placed.step.saved_job()).collect();
         for name in used.into_iter().filter(|_| removal.delete_job) {
+            caller.authorize::<Integrator>()?;
             let job = jobs::lock(&mut tx, caller, name).await?;
             jobs::remove(&mut tx, caller, &job).await?;
         }

@@ -181,19 +181,22 @@ impl Service {
     }
 
     async fn edit_state(&self, caller: &Principal, owner: Owner<'_>) -> Result<Editing> {
-        let mut sharers = Vec::new();
         match owner {
             Owner::Pipeline(key) => {
                 let (mut tx, pipeline) = self.edit_pipeline(caller, key, Precondition::None).await?;
                 let resolved = pipelines::resolve(&mut tx, caller, &pipeline).await?;
-                Ok(Editing { tx, resolved, kind: ResourceKind::Pipeline, name: pipeline.summary.name, sharers })
+                Ok(Editing {
+                    tx,
+                    resolved,
+                    kind: ResourceKind::Pipeline,
+                    name: pipeline.summary.name,
+                    sharers: Vec::new(),
+                })
             }
             Owner::Job(key) => {
                 let mut tx = self.edit(caller).await?;
                 let job = jobs::lock(&mut tx, caller, key).await?;
-                for pipeline in jobs::lock_users(&mut tx, caller, &job).await? {
-                    sharers.push(pipelines::resolve(&mut tx, caller, &pipeline).await?);
-                }
+                let sharers = jobs::edit_users(&mut tx, caller, &job).await?;
                 Ok(Editing {
                     tx,
                     resolved: Resolved::alone(&job),

@@ -5,12 +5,13 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{Admin, Caller, Error, Integrator, Principal, Result, Service, sync_follow};
+use super::{Admin, Caller, Error, Integrator, Principal, Result, Service, access, sync_follow};
 use crate::jobs::{self, Endpoints, Findings, Setting};
+use crate::model::account::Role;
 use crate::model::definition::{Definition, Placed};
 use crate::model::fault::Fault;
 use crate::model::job::Job;
-use crate::model::pipeline::Validation;
+use crate::model::pipeline::{Validation, ValidationRequest};
 use crate::model::salvage;
 use crate::model::snapshot::Resolved;
 use crate::store::Db;
@@ -58,22 +59,49 @@ pub(super) async fn endpoints(db: &mut Db, caller: &Principal, resolved: &Resolv
 }
 
 /// A job has one sync state, so only one step of one pipeline can move it.
-async fn ownership_faults(db: &mut Db, resolved: &Resolved) -> Result<Vec<Fault>> {
+async fn ownership_faults(db: &mut Db, caller: &Principal, resolved: &Resolved) -> Result<Vec<Fault>> {
     let (mut faults, mut seen) = (Vec::new(), Vec::new());
     for placed in resolved.definition.walk() {
         let (state, job) = (resolved.state_of(placed.step), resolved.saved.get(&placed.step.name));
         if let Some(job) = job.filter(|job| job.state.is_some()) {
             let mut users = db.job_uses(job.id).await?.into_iter();
             let other = users.find(|(user, _)| user.active && user.id != resolved.owner);
-            let owner = other.map(|(user, _)| format!("the pipeline \"{}\"", user.name));
-            let owner = owner.or(seen.contains(&state).then(|| "an earlier step".into()));
+            let owner = match other {
+                Some((user, _)) => {
+                    Some(format!("the pipeline \"{}\"", access::shown_name(db, caller, user.id, user.name).await?))
+                }
+                None => seen.contains(&state).then(|| "an earlier step".into()),
+            };
             let problem =
                 |owner| format!("the job \"{}\" has sync state, so it runs in one place, and {owner} has it", job.name);
             faults.extend(owner.map(|owner| Fault::new(format!("{}/job", placed.pointer), problem(owner))));
         }
         seen.push(state);
     }
+    let overlaps = db
+        .pipeline(caller.workspace, &resolved.owner.to_string())
+        .await?
+        .map(|found| found.summary.max_concurrent_runs);
+    faults.extend(overlap_fault(resolved, overlaps, "/steps"));
     Ok(faults)
+}
+
+pub(super) fn overlap_fault(resolved: &Resolved, max_concurrent_runs: Option<u32>, pointer: &str) -> Option<Fault> {
+    let problem = "runs that share sync state take turns, so a pipeline with an incremental stream needs `max_concurrent_runs` of 1";
+    (max_concurrent_runs > Some(1) && resolved.has_sync_state()).then(|| Fault::new(pointer, problem))
+}
+
+/// A share lets a member edit one pipeline, not reach further systems through it.
+fn guard_reach(caller: &Principal, old: &Resolved, new: &Resolved) -> Result<()> {
+    let jobs = |resolved: &Resolved| resolved.saved.values().map(|job| job.id).collect::<HashSet<_>>();
+    let stays_within = new.definition.connection_names().is_subset(&old.definition.connection_names())
+        && jobs(new).is_subset(&jobs(old));
+    let refusal = || {
+        Error::Forbidden(
+            "with a share alone, the caller can use only the connections and jobs that the pipeline has".into(),
+        )
+    };
+    (stays_within || caller.role >= Role::Integrator).then_some(()).ok_or_else(refusal)
 }
 
 impl Service {
@@ -87,7 +115,7 @@ impl Service {
     ) -> Result<Vec<Fault>> {
         let mut faults = jobs::check(resolved, setting, &endpoints(db, caller, resolved).await?, &self.workshop);
         if setting == Setting::Pipeline {
-            faults.extend(ownership_faults(db, resolved).await?);
+            faults.extend(ownership_faults(db, caller, resolved).await?);
         }
         Ok(faults)
     }
@@ -105,14 +133,18 @@ impl Service {
         sync_follow::welcome_back(db, old.1.owner, new, |step| !known.contains(&step.id)).await?;
         let resolved = db.resolve(caller.workspace, old.1.owner, new).await?;
         guard_scripts(caller, old.1, &resolved)?;
+        guard_reach(caller, old.1, &resolved)?;
         Error::unless_empty(self.faults_of(db, caller, &resolved, Setting::Pipeline).await?)?;
         Ok(resolved)
     }
 
-    /// `pipeline` is the one that the definition is for, or else the name that it is to have.
-    pub async fn validate(
+    pub async fn validate(&self, caller: &Caller<Integrator>, request: ValidationRequest) -> Result<Validation> {
+        self.validate_for(caller, request.name.as_deref(), request.definition, request.live).await
+    }
+
+    pub(super) async fn validate_for(
         &self,
-        caller: &Caller<Integrator>,
+        caller: &Principal,
         pipeline: Option<&str>,
         definition: Definition,
         live: bool,
@@ -135,12 +167,7 @@ impl Service {
     }
 
     /// Passes a well-formed body on. For another, adds the faults in its readable parts.
-    pub async fn well_formed<T>(
-        &self,
-        caller: &Caller<Integrator>,
-        body: Result<T, Malformed>,
-        part: Part,
-    ) -> Result<T> {
+    pub async fn well_formed<T>(&self, caller: &Principal, body: Result<T, Malformed>, part: Part) -> Result<T> {
         let Malformed { body, mut faults } = match body {
             Ok(body) => return Ok(body),
             Err(malformed) => malformed,

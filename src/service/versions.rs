@@ -1,5 +1,5 @@
 use super::pipelines::{find, resolve, save, subject, under_definition};
-use super::{Caller, Conflict, Error, Integrator, Precondition, Result, Service, Viewer};
+use super::{Caller, Conflict, Editor, Error, Precondition, Result, Service, Viewer};
 use crate::model::list::{ListQuery, NewestFirst, Page};
 use crate::model::pipeline::{NewVersion, Pipeline, PipelineSummary, Validation, Version, VersionSummary};
 use crate::model::sync_state::SyncDecision;
@@ -43,19 +43,22 @@ impl Service {
 
     pub async fn validate_version(
         &self,
-        caller: &Caller<Integrator>,
+        caller: &Caller<Editor>,
         key: &str,
         number: &str,
         live: bool,
     ) -> Result<Validation> {
-        let version = self.version(&caller.authorize()?, key, number).await?;
-        self.validate(caller, Some(key), version.definition, live).await
+        let mut db = self.store.read().await?;
+        let pipeline = find(&mut db, caller, key).await?;
+        let version = find_version(&mut db, &pipeline, number).await?;
+        drop(db);
+        self.validate_for(caller, Some(key), version.definition, live).await
     }
 
     /// Its runs keep what they ran, and its number is not used again.
     pub async fn delete_version(
         &self,
-        caller: &Caller<Integrator>,
+        caller: &Caller<Editor>,
         key: &str,
         number: &str,
         expected: Precondition,
@@ -72,7 +75,7 @@ impl Service {
     /// The active version stays as it is.
     pub async fn create_version(
         &self,
-        caller: &Caller<Integrator>,
+        caller: &Caller<Editor>,
         key: &str,
         mut new: NewVersion,
         expected: Precondition,
@@ -91,7 +94,7 @@ impl Service {
 
     pub async fn activate_version(
         &self,
-        caller: &Caller<Integrator>,
+        caller: &Caller<Editor>,
         key: &str,
         number: &str,
         decision: SyncDecision,

@@ -4,8 +4,8 @@ use uuid::Uuid;
 
 use super::db::{params, sql};
 use super::list::{Listing, Order};
-use super::value::{Row, json};
-use super::{Db, Error, Keys, Result, Tx};
+use super::value::Row;
+use super::{Db, Keys, Result, Tx};
 use crate::model::aside::{
     AsidePlace, AsideRow, Difference, DifferenceFilter, Finding, RejectFilter, RejectedRow, RowText,
 };
@@ -14,14 +14,9 @@ use crate::model::log::LogSort;
 
 const ORDER: [Order; 1] = [Order::Number("number")];
 
-fn unreadable() -> Error {
-    Error::Unreadable("row".into())
-}
-
 fn read(row: &Row, keys: &Keys, run: Uuid) -> Result<(AsidePlace, RowText)> {
-    let plain = keys.open(run, &row.get::<Vec<u8>>("sealed_values")?).ok_or_else(unreadable)?;
     let place = AsidePlace { number: row.get("number")?, step: row.get("step")?, stream: row.get("stream")? };
-    Ok((place, RowText(serde_json::from_slice(&plain).map_err(|_| unreadable())?)))
+    Ok((place, RowText(keys.open_json(run, &row.get::<Vec<u8>>("sealed_values")?)?)))
 }
 
 fn listing(run: Uuid, searched: &'static str, steps: &[String], streams: &[String]) -> Listing {
@@ -66,7 +61,7 @@ impl Tx {
         let last = sql!("SELECT coalesce(max(number), 0) AS last FROM run_aside_rows WHERE run_id = $1", run);
         let last: u64 = self.one(last, |row| row.get("last")).await?.unwrap_or(0);
         let row = |(row, number): (&AsideRow, u64)| {
-            let sealed = self.keys.seal(run, json(&row.values.0)?.as_bytes()).ok_or_else(unreadable)?;
+            let sealed = self.keys.seal_json(run, &row.values.0)?;
             let (reason, difference) = match &row.finding {
                 Finding::Rejected(reason) => (Some(reason.as_str()), None),
                 Finding::Differs(kind) => (None, Some(*kind)),

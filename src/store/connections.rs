@@ -3,7 +3,7 @@ use uuid::Uuid;
 use super::db::{params, sql};
 use super::list::{Listing, name_order};
 use super::value::{Row, id_or_name, json};
-use super::{Db, Error, Result, Tx};
+use super::{Db, Result, Tx};
 use crate::model::account::ResourceLink;
 use crate::model::connection::{Connection, ConnectionFilter, Secrets};
 use crate::model::list::{ListQuery, NameSort, Page};
@@ -33,9 +33,10 @@ impl Db {
             ("SELECT * FROM connections WHERE workspace_id = $1 AND (id = $2 OR name = $2)", self.keys.clone());
         self.one(sql!(select, workspace, id_or_name(key)), |row| {
             let connection = connection(row)?;
-            let plain = keys.open(connection.id, &row.get::<Vec<u8>>("sealed_secrets")?);
-            let secrets = plain.and_then(|plain| serde_json::from_slice(&plain).ok());
-            Ok(StoredConnection { connection, secrets: secrets.ok_or_else(|| Error::Unreadable("secret".into()))? })
+            Ok(StoredConnection {
+                secrets: keys.open_json(connection.id, &row.get::<Vec<u8>>("sealed_secrets")?)?,
+                connection,
+            })
         })
         .await
     }
@@ -66,8 +67,7 @@ impl Tx {
     pub async fn save_connection(&mut self, workspace: Uuid, stored: &StoredConnection) -> Result<()> {
         let Connection { id, name, description, read_only, settings, created_at, updated_at, revision } =
             &stored.connection;
-        let sealed =
-            self.keys.seal(*id, json(&stored.secrets)?.as_bytes()).ok_or_else(|| Error::Unreadable("secret".into()))?;
+        let sealed = self.keys.seal_json(*id, &stored.secrets)?;
         let row = params![
             id,
             workspace,

@@ -11,8 +11,9 @@ use uuid::Uuid;
 use super::db::{Sql, sql};
 use super::list::{Cursor, search_pattern};
 use super::runs::{JOINED, RUN_COLUMNS, run_summary};
+use super::shares::hidden;
 use super::value::{Row, id_or_name, json};
-use super::{Db, Error, Result, Tx};
+use super::{Db, Error, Result, Sight, Tx};
 use crate::model::connection_test::Usage;
 use crate::model::history::{RunFilter, RunSort};
 use crate::model::list::{ListQuery, Page};
@@ -35,6 +36,8 @@ struct Strand {
 
 struct Search<'a> {
     workspace: Uuid,
+    /// Present where some pipelines are hidden from this caller.
+    limited_to: Option<Uuid>,
     query: &'a ListQuery<RunSort>,
     filter: &'a RunFilter,
     by_owner: bool,
@@ -50,7 +53,10 @@ fn or_all<T: VariantArray + Copy + PartialEq>(chosen: &[T]) -> Vec<T> {
 impl Search<'_> {
     fn by_route(&self) -> bool {
         let RunFilter { pipeline, job, destination, .. } = self.filter;
-        self.by_owner || self.query.search.is_some() || [pipeline, job, destination].iter().any(|keys| !keys.is_empty())
+        self.by_owner
+            || self.limited_to.is_some()
+            || self.query.search.is_some()
+            || [pipeline, job, destination].iter().any(|keys| !keys.is_empty())
     }
 
     fn scope_column(&self) -> &'static str {
@@ -65,6 +71,8 @@ impl Search<'_> {
     fn routes(&self, sql: &mut Sql) -> String {
         let RunFilter { pipeline, job, destination, .. } = self.filter;
         let mut conditions = vec![format!("o.workspace_id = {}", sql.bind([self.workspace]))];
+        let hidden = self.limited_to.map(|caller| hidden(&sql.bind([self.workspace]), &sql.bind([caller])));
+        conditions.extend(hidden.map(|hidden| format!("o.owner_id NOT IN ({hidden})")));
         let mut keys = |keys: &[String]| (!keys.is_empty()).then(|| sql.bind(keys.iter().map(|key| id_or_name(key))));
         let owned = |(is_job, list): (u8, Option<String>)| {
             list.map(|list| format!("o.is_job = {is_job} AND (o.owner_id IN ({list}) OR o.name IN ({list}))"))
@@ -188,7 +196,7 @@ impl Db {
     /// Sorted by pipeline, each one's runs come newest first.
     pub async fn list_runs(
         &mut self,
-        workspace: Uuid,
+        sight: Sight,
         query: &ListQuery<RunSort>,
         filter: &RunFilter,
     ) -> Result<Page<RunSummary>> {
@@ -196,8 +204,17 @@ impl Db {
         let after = Cursor::of(query)?
             .map(|cursor| serde_json::from_value(cursor.1.into()).map_err(|_| Error::Cursor))
             .transpose()?;
-        let search =
-            Search { workspace, query, filter, by_owner, newest_first: by_owner || query.sort().descending, after };
+        let (workspace, limited_to) =
+            (sight.workspace, if self.hides_any(sight).await? { sight.limited_to } else { None });
+        let search = Search {
+            workspace,
+            limited_to,
+            query,
+            filter,
+            by_owner,
+            newest_first: by_owner || query.sort().descending,
+            after,
+        };
 
         let mut found = Vec::new();
         for strands in search.strands(self).await?.chunk_by(|one, other| one.owner == other.owner) {

@@ -5,7 +5,7 @@ use uuid::Uuid;
 use super::db::{params, sql};
 use super::list::{Listing, name_order};
 use super::value::{Row, id_or_name, json};
-use super::{Db, Result, Tx};
+use super::{Db, Result, Sight, Tx};
 use crate::model::definition::Definition;
 use crate::model::job::{JobFilter, JobUser, NewJob, SavedJob};
 use crate::model::list::{ListQuery, NameSort, Page};
@@ -59,13 +59,20 @@ impl Db {
         listing.any_of("t.type", &filter.kind).page(self, query, &name_order(query), job).await
     }
 
-    pub async fn list_job_users(&mut self, job: Uuid, query: &ListQuery<NameSort>) -> Result<Page<JobUser>> {
-        // The listing numbers its parameters in order, so the job is the first.
+    pub async fn list_job_users(
+        &mut self,
+        sight: Sight,
+        job: Uuid,
+        query: &ListQuery<NameSort>,
+    ) -> Result<Page<JobUser>> {
+        // The listing numbers its parameters in order, so the job is the second.
         let columns = "t.id, t.name, (SELECT count(*) FROM job_uses u WHERE u.pipeline_id = t.id AND u.version = t.active_version \
-            AND u.job_id = $1) AS active";
+            AND u.job_id = $2) AS active";
         let user = |row: &Row| Ok(JobUser { id: row.get("id")?, name: row.get("name")?, active: row.get("active")? });
         Listing::new(columns, "pipelines t", "t.name_key")
+            .equal("t.workspace_id", sight.workspace)
             .matching(&[job], |job| format!("t.id IN (SELECT pipeline_id FROM job_uses WHERE job_id = {job})"))
+            .within(sight, "t.id")
             .page(self, query, &name_order(query), user)
             .await
     }

@@ -4,8 +4,13 @@ use chacha20poly1305::aead::{Aead, Generate, KeyInit, Payload};
 use chacha20poly1305::{XChaCha20Poly1305, XNonce};
 use hkdf::Hkdf;
 use secrecy::{ExposeSecret, SecretBox, SecretString};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use sha2::Sha256;
 use uuid::Uuid;
+
+use super::value::json;
+use super::{Error, Result};
 
 const NONCE_BYTES: usize = 24;
 
@@ -37,6 +42,15 @@ impl Keys {
         let nonce = XNonce::generate();
         let sealed = self.cipher.encrypt(&nonce, Payload { msg: plain, aad: owner.as_bytes() }).ok()?;
         Some([nonce.as_slice(), &sealed].concat())
+    }
+
+    pub(super) fn seal_json(&self, owner: Uuid, record: &impl Serialize) -> Result<Vec<u8>> {
+        self.seal(owner, json(record)?.as_bytes()).ok_or_else(|| Error::Unreadable("secret".into()))
+    }
+
+    pub(super) fn open_json<T: DeserializeOwned>(&self, owner: Uuid, sealed: &[u8]) -> Result<T> {
+        let record = self.open(owner, sealed).and_then(|plain| serde_json::from_slice(&plain).ok());
+        record.ok_or_else(|| Error::Unreadable("secret".into()))
     }
 
     pub fn open(&self, owner: Uuid, sealed: &[u8]) -> Option<Vec<u8>> {

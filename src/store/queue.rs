@@ -1,9 +1,10 @@
-//! Runs as a queue with fenced leases. The runs of one lane take turns, in order.
+//! Runs as a queue with fenced leases.
 
 use chrono::TimeDelta;
 use uuid::Uuid;
 
 use super::db::sql;
+use super::notifications::DELIVERY_LEASE;
 use super::run_progress::Changes;
 use super::value::json;
 use super::{Db, Result, Tx};
@@ -31,6 +32,8 @@ pub struct ClaimedRun {
     pub canceling: bool,
     /// Whether a worker has had it before.
     pub resumed: bool,
+    /// Whether other runs of its lane may be under way.
+    pub has_company: bool,
     pub interruptions: u32,
 }
 
@@ -42,19 +45,13 @@ pub struct Order<'a> {
     pub lane: Uuid,
     pub snapshot: &'a Snapshot,
     pub steps: Vec<StepRun>,
+    pub trigger: Trigger,
     pub by: &'a Actor,
     /// Unique among all runs.
     pub idempotency_key: Option<String>,
 }
 
 impl Db {
-    /// The lane's oldest unfinished run, and how many there are from it on.
-    pub async fn backlog(&mut self, lane: Uuid) -> Result<Option<(Uuid, u64)>> {
-        let select = "SELECT r.id, l.last_number - r.number + 1 AS waiting FROM runs r JOIN lanes l ON l.id = r.lane_id
-                      WHERE r.lane_id = $1 AND r.lease_until IS NOT NULL ORDER BY r.number LIMIT 1";
-        self.one(sql!(select, lane), |row| Ok((row.get("id")?, row.get("waiting")?))).await
-    }
-
     pub async fn run_with_key(&mut self, idempotency_key: &str) -> Result<Option<Uuid>> {
         self.one(sql!("SELECT id FROM runs WHERE idempotency_key = $1", idempotency_key), |row| row.get("id")).await
     }
@@ -65,10 +62,7 @@ impl Db {
 
     /// A run whose turn it is and that nobody holds, with the last fence that it had.
     pub async fn claimable_run(&mut self) -> Result<Option<Lease>> {
-        let select = "SELECT r.id, r.fence
-                      FROM (SELECT lane_id, min(number) AS number FROM runs WHERE lease_until IS NOT NULL GROUP BY lane_id) turn
-                      JOIN runs r ON r.lane_id = turn.lane_id AND r.number = turn.number
-                      WHERE r.lease_until IS NOT NULL AND r.lease_until < $1 ORDER BY r.queued_at LIMIT 1";
+        let select = "SELECT id, fence FROM runs WHERE turn = 'now' AND lease_until < $1 ORDER BY queued_at LIMIT 1";
         self.one(sql!(select, now()), |row| Ok(Lease { run: row.get("id")?, fence: row.get("fence")? })).await
     }
 }
@@ -76,20 +70,17 @@ impl Db {
 impl Tx {
     /// The run's pipeline or job must be locked.
     pub async fn enqueue(&mut self, order: Order<'_>) -> Result<Uuid> {
-        let Order { workspace, name, lane, snapshot, steps, by, idempotency_key } = order;
+        let Order { workspace, name, lane, snapshot, steps, trigger, by, idempotency_key } = order;
         let (id, route) = (Uuid::now_v7(), self.route(workspace, name, snapshot).await?);
-        let count = "INSERT INTO lanes (id, last_number, fence) VALUES ($1, 1, 0)
-                     ON CONFLICT (id) DO UPDATE SET last_number = lanes.last_number + 1 RETURNING last_number";
-        let number: Option<i64> = self.one(sql!(count, lane), |row| row.get("last_number")).await?;
+        let number = self.join_lane(lane, snapshot.settings.max_concurrent_runs.unwrap_or(1)).await?;
         self.execute(sql!("UPDATE pipelines SET last_run_id = $2 WHERE id = $1", snapshot.resolved.owner, id)).await?;
 
         let (version, retry_of) =
             (snapshot.pipeline.as_ref().map(|facts| facts.version), snapshot.earlier_runs.last().copied());
-        let trigger = if retry_of.is_some() { Trigger::Retry } else { Trigger::Manual };
         let insert = "INSERT INTO runs (id, workspace_id, route_id, lane_id, number, version, trigger_type, triggered_by, retry_of,
-                          idempotency_key, queued_at, status, interruptions, fence, lease_until, rows_read, rows_written,
+                          idempotency_key, queued_at, status, turn, interruptions, fence, lease_until, rows_read, rows_written,
                           rows_rejected, rows_deleted)
-                      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 'queued', 0, 0, 0, 0, 0, 0, 0)";
+                      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 'queued', 'later', 0, 0, 0, 0, 0, 0, 0)";
         self.execute(sql!(
             insert,
             id,
@@ -107,25 +98,30 @@ impl Tx {
         .await?;
         self.execute(sql!("INSERT INTO run_snapshots (run_id, snapshot) VALUES ($1, $2)", id, json(snapshot)?)).await?;
         self.save_changes(id, &Changes::of_all(steps)).await?;
+        if let Some(earlier) = retry_of {
+            self.pass_payload(earlier, id).await?;
+        }
+        self.pass_turns(lane).await?;
         Ok(id)
+    }
+
+    /// A fence above all that the run's lane has had, and the lane's width.
+    pub async fn raise_fence(&mut self, run: Uuid) -> Result<Option<(i64, u32)>> {
+        // A fence from the clock stays above those in the destinations even if this database is restored from a backup.
+        let raise = "UPDATE lanes SET fence = CASE WHEN fence < $2 THEN $2 ELSE fence + 1 END
+                     WHERE id = (SELECT lane_id FROM runs WHERE id = $1) RETURNING fence, width";
+        self.one(sql!(raise, run, now().timestamp_millis()), |row| Ok((row.get("fence")?, row.get("width")?))).await
     }
 
     /// `None` if another worker was quicker.
     pub async fn claim(&mut self, free: Lease) -> Result<Option<ClaimedRun>> {
-        // A fence from the clock stays above those in the destinations even if this database is restored from a backup.
-        let raise = "UPDATE lanes SET fence = CASE WHEN fence < $2 THEN $2 ELSE fence + 1 END
-                     WHERE id = (SELECT lane_id FROM runs WHERE id = $1) RETURNING fence";
-        let now = now();
-        let Some(fence) =
-            self.one(sql!(raise, free.run, now.timestamp_millis()), |row| row.get::<i64>("fence")).await?
-        else {
-            return Ok(None);
-        };
+        let (Some((fence, width)), now) = (self.raise_fence(free.run).await?, now()) else { return Ok(None) };
         // A lease that was handed back is zero. One that has run out means that its worker died.
         let take = "UPDATE runs SET fence = $3, lease_until = $4, started_at = coalesce(started_at, $5),
                         interruptions = interruptions + CASE WHEN lease_until > 0 THEN 1 ELSE 0 END,
                         status = CASE WHEN status = 'queued' THEN 'running' ELSE status END
-                    WHERE id = $1 AND fence = $2 AND lease_until < $5 RETURNING workspace_id, started_at, status, interruptions";
+                    WHERE id = $1 AND fence = $2 AND lease_until < $5 AND turn = 'now'
+                    RETURNING workspace_id, started_at, status, interruptions";
         let Some(run) = self.rows(sql!(take, free.run, free.fence, fence, now + LEASE, now)).await?.pop() else {
             return Ok(None);
         };
@@ -138,6 +134,7 @@ impl Tx {
             log_lines: self.log_length(free.run).await?,
             canceling: run.get::<RunStatus>("status")? == RunStatus::Canceling,
             resumed: free.fence > 0,
+            has_company: width > 1,
             interruptions: run.get("interruptions")?,
         }))
     }
@@ -150,20 +147,26 @@ impl Tx {
 
     /// For a process that is sure to be the only one: every lease in the store is a dead worker's.
     pub async fn expire_leases(&mut self) -> Result<()> {
-        self.execute(sql!("UPDATE runs SET lease_until = 1 WHERE lease_until IS NOT NULL AND lease_until > 0"))
-            .await
-            .map(drop)
+        self.execute(sql!("UPDATE runs SET lease_until = 1 WHERE turn = 'now' AND lease_until > 0")).await?;
+        self.execute(sql!(
+            "UPDATE deliveries SET due_at = $1 WHERE due_at > $1 AND due_at <= $2",
+            now(),
+            now() + DELIVERY_LEASE
+        ))
+        .await
+        .map(drop)
     }
 
     /// A run that no worker has had ends at once. Any other needs a worker to see what it has published.
     /// Returns false if the run has finished.
     pub async fn request_cancel(&mut self, run: Uuid) -> Result<bool> {
-        let end = "UPDATE runs SET status = 'canceled', finished_at = $2, lease_until = NULL
+        self.lock_lane_of(run).await?;
+        let end = "UPDATE runs SET status = 'canceled', finished_at = $2, lease_until = NULL, turn = NULL
                    WHERE id = $1 AND fence = 0 AND lease_until IS NOT NULL";
         if self.execute(sql!(end, run, now())).await? == 1 {
             self.execute(sql!("UPDATE run_steps SET status = 'skipped' WHERE run_id = $1 AND status = 'queued'", run))
                 .await?;
-            return Ok(true);
+            return self.leave_lane(run).await.map(|()| true);
         }
         Ok(self
             .execute(sql!("UPDATE runs SET status = 'canceling' WHERE id = $1 AND lease_until IS NOT NULL", run))

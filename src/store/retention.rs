@@ -32,6 +32,9 @@ impl Store {
                 tx.commit().await?;
             }
         }
-        Ok(pruned)
+        let mut tx = self.write().await?;
+        tx.execute(sql!("DELETE FROM deliveries WHERE created_at < $1 AND due_at IS NULL", finished_before)).await?;
+        tx.execute(sql!("DELETE FROM skipped_slots WHERE slot_at < $1", finished_before)).await?;
+        tx.commit().await.map(|()| pruned)
     }
 }

@@ -6,6 +6,7 @@ use super::db::{Sql, params, sql};
 use super::value::{Param, json};
 use super::{LEASE, Lease, Result, Tx};
 use crate::model::log::LogLine;
+use crate::model::notification::Notice;
 use crate::model::now;
 use crate::model::run::{Counts, Progress, RunStatus, StepRun, StreamRun};
 use crate::model::sync_record::{StateKey, SyncRecord};
@@ -23,6 +24,12 @@ pub struct Changes {
 }
 
 impl Changes {
+    /// The places of the steps that may have held tables, and have ended.
+    pub fn ended_loads(&self) -> Vec<usize> {
+        let ended = self.steps.iter().filter(|(_, step)| step.kind.has_streams() && step.progress.status.is_finished());
+        ended.map(|(place, _)| *place).collect()
+    }
+
     pub(super) fn of_all(steps: Vec<StepRun>) -> Self {
         let mut changes = Self::default();
         for (place, mut step) in steps.into_iter().enumerate() {
@@ -35,7 +42,8 @@ impl Changes {
 
 #[derive(Debug, Clone)]
 pub enum Ending {
-    Finished(RunStatus, Option<String>),
+    /// With the error, and what there is to tell of a pipeline's run.
+    Finished(RunStatus, Option<String>, Option<Box<Notice>>),
     /// Another worker is to go on with it.
     HandedBack,
 }
@@ -99,22 +107,28 @@ impl Tx {
         let params = with_counts(params![lease.run, lease.fence, now() + LEASE], &changes.totals);
         let Some(run) = self.rows(Sql { text: renew.into(), params }).await?.pop() else { return Ok(None) };
         self.save_changes(lease.run, changes).await?;
+        for place in changes.ended_loads() {
+            self.execute(sql!("DELETE FROM load_locks WHERE run_id = $1 AND step_place = $2", lease.run, place))
+                .await?;
+        }
         Ok(Some(run.get("status")?))
     }
 
-    /// Follows a `save_progress` in the same transaction, which has checked the lease.
+    /// Follows `lock_lane_of`, and a `save_progress` that has checked the lease, in the same transaction.
     pub async fn end_run(&mut self, lease: Lease, ending: &Ending) -> Result<()> {
-        let update = match ending {
-            Ending::Finished(status, error) => {
-                let finish =
-                    "UPDATE runs SET status = $2, error = $3, finished_at = $4, lease_until = NULL WHERE id = $1";
-                sql!(finish, lease.run, status, error, now())
-            }
-            Ending::HandedBack => sql!(
-                "UPDATE runs SET lease_until = 0, status = CASE WHEN status = 'running' THEN 'queued' ELSE status END WHERE id = $1",
-                lease.run
-            ),
+        let Ending::Finished(status, error, notice) = ending else {
+            let hand_back = "UPDATE runs SET lease_until = 0, status = CASE WHEN status = 'running' THEN 'queued' ELSE status END WHERE id = $1";
+            return self.execute(sql!(hand_back, lease.run)).await.map(drop);
         };
-        self.execute(update).await.map(drop)
+        let finish =
+            "UPDATE runs SET status = $2, error = $3, finished_at = $4, lease_until = NULL, turn = NULL WHERE id = $1";
+        self.execute(sql!(finish, lease.run, status, error, now())).await?;
+        if *status == RunStatus::Succeeded {
+            self.execute(sql!("DELETE FROM run_payloads WHERE run_id = $1", lease.run)).await?;
+        }
+        if let Some(notice) = notice {
+            self.notify((**notice).clone()).await?;
+        }
+        self.leave_lane(lease.run).await
     }
 }

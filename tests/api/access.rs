@@ -8,14 +8,26 @@ use crate::support::*;
 on_each_store!(every_operation_refuses_a_missing_token_a_low_role_and_foreign_ids);
 
 const ROLES: [&str; 4] = ["viewer", "operator", "integrator", "admin"];
-const OPEN: [&str; 5] = ["/health", "/ready", "/openapi.json", "/v1/auth/login", "/v1/auth/refresh"];
+const OPEN: [&str; 7] = [
+    "/hooks/{token}",
+    "/hooks/runs/{receipt}",
+    "/health",
+    "/ready",
+    "/openapi.json",
+    "/v1/auth/login",
+    "/v1/auth/refresh",
+];
 
 /// The least role of each operation, stated apart from the code so that a slip there can't pass.
 fn least_role(method: &str, path: &str) -> &'static str {
     match (method, path.split('/').nth(2).unwrap()) {
-        (_, "members" | "api-keys" | "audit") => "admin",
-        ("get", _) if ["/tables", "/rejects", "/differences"].iter().any(|part| path.contains(part)) => "integrator",
-        ("get", _) | (_, "auth" | "me") => "viewer",
+        (_, "members" | "api-keys" | "audit" | "settings") => "admin",
+        ("get", _)
+            if ["/tables", "/rejects", "/differences", "/notifications"].iter().any(|part| path.contains(part)) =>
+        {
+            "integrator"
+        }
+        ("get", _) | (_, "auth" | "me" | "schedules") => "viewer",
         (_, "workspaces") => "admin",
         _ if ["/runs", "/cancel", "/retry", "/pause"].iter().any(|ending| path.ends_with(ending)) => "operator",
         _ => "integrator",
@@ -27,6 +39,10 @@ fn valid_body(operation: &str) -> Value {
     match operation {
         "rename_workspace" => json!({"name": "taken over"}),
         "update_member" => json!({"role": "viewer"}),
+        "set_schedule" => json!({"type": "manual"}),
+        "switch_schedule" => json!({"enabled": false}),
+        "share_pipeline" => json!({"member": EMAIL, "role": "viewer"}),
+        "create_endpoint" => json!({"name": "n"}),
         "set_definition" => json!({"steps": []}),
         "add_step" | "replace_step" | "replace_job" => json!({"name": "n", "type": "variables", "set": {"a": "1"}}),
         "set_cursor" | "set_job_cursor" => json!({"stream": "t", "cursor": 1}),
@@ -53,6 +69,11 @@ async fn every_operation_refuses_a_missing_token_a_low_role_and_foreign_ids(serv
         ("{key}", api.post("/v1/api-keys", json!({"name": "secret-key", "role": "viewer"})).await.is(201), "name"),
         ("{connection}", api.get("/v1/connections/source").await.is(200), "name"),
         ("{run}", api.run("secret-pipeline").await, "id"),
+        (
+            "{endpoint}",
+            api.post("/v1/pipelines/secret-pipeline/endpoints", json!({"name": "secret-hook"})).await.is(201),
+            "name",
+        ),
         ("{step}", pipeline["definition"]["steps"][0].clone(), "name"),
         ("{pipeline}", pipeline, "name"),
         (

@@ -7,6 +7,7 @@ mod conventions;
 mod members;
 mod pipelines;
 mod runs;
+mod sharing;
 mod startup;
 mod sync_state;
 mod versions;

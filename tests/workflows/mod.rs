@@ -16,19 +16,19 @@ mod variables;
 use crate::support::*;
 
 /// SQLite files as "source" and "destination", and a mock as "api". The source has `t`, with two rows.
-async fn shop(service: Service) -> (Rig, Mock) {
+pub async fn shop(service: Service) -> (Rig, Mock) {
     let rig = Rig::around(service, Engine::Sqlite, Engine::Sqlite).await;
     rig.source.run("CREATE TABLE t (id integer PRIMARY KEY, c integer); INSERT INTO t VALUES (1, 1), (2, 2)").await;
     let mock = Mock::beside(rig.api()).await;
     (rig, mock)
 }
 
-async fn new_shop() -> (Rig, Mock) {
+pub async fn new_shop() -> (Rig, Mock) {
     shop(Service::start(Engine::Sqlite, &[]).await).await
 }
 
 /// A step that gets the path of its own name.
-fn call(name: &str) -> Value {
+pub fn call(name: &str) -> Value {
     json!({"name": name, "type": "http", "connection": "api", "path": format!("/{name}")})
 }
 
@@ -36,16 +36,16 @@ fn sql(name: &str, sql: &str) -> Value {
     json!({"name": name, "type": "sql", "connection": "destination", "sql": sql})
 }
 
-fn set(name: &str, expressions: Value) -> Value {
+pub fn set(name: &str, expressions: Value) -> Value {
     json!({"name": name, "type": "variables", "set": expressions})
 }
 
-fn parallel(name: &str, branches: Value) -> Value {
+pub fn parallel(name: &str, branches: Value) -> Value {
     json!({"name": name, "type": "parallel", "branches": branches})
 }
 
 /// Each step as `name:status`.
-fn statuses(run: &Value) -> String {
+pub fn statuses(run: &Value) -> String {
     let status = |step: &Value| format!("{}:{}", text(&step["name"]), text(&step["status"]));
     run["steps"].as_array().unwrap().iter().map(status).collect::<Vec<_>>().join(" ")
 }
@@ -54,6 +54,6 @@ fn step_of<'a>(run: &'a Value, name: &str) -> &'a Value {
     run["steps"].as_array().unwrap().iter().find(|step| step["name"] == name).unwrap()
 }
 
-async fn until_status(api: &Client, run: &str, step: &str, status: &str) {
+pub async fn until_status(api: &Client, run: &str, step: &str, status: &str) {
     eventually(&format!("{step} is {status}"), async || step_of(&api.peek(run).await, step)["status"] == status).await;
 }

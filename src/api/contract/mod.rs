@@ -21,7 +21,8 @@ use crate::model::job::JobType;
     info(
         title = "Acequia",
         description = "A headless data-pipeline service. Sign in with `POST /v1/auth/login`, then send the access token, \
-            or an API key, as a bearer token. Each operation's security requirement names the least role that it needs."
+            or an API key, as a bearer token. Each operation's security requirement names the least role that it needs. \
+            A share of a pipeline can stand in for that role."
     ),
     components(schemas(Problem, JobType))
 )]

@@ -32,7 +32,9 @@ async fn next_chunk(api: &Api, follower: &mut Follower, token: &str, origin: &Or
             text += ":\n\n";
         }
     }
-    Ok((!text.is_empty() && api.authenticate(token, origin).await.is_ok()).then(|| text.into()))
+    let Ok(caller) = api.authenticate(token, origin).await else { return Ok(None) };
+    follower.caller = caller;
+    Ok((!text.is_empty()).then(|| text.into()))
 }
 
 /// Follow a run's status, progress and log

@@ -9,10 +9,15 @@ mod components;
 mod connections;
 mod events;
 mod history;
+mod hook_calls;
+mod hooks;
 mod jobs;
 mod members;
+mod notifications;
 mod pipelines;
 mod runs;
+mod schedules;
+mod shares;
 mod status;
 mod steps;
 mod sync_state;
@@ -36,7 +41,7 @@ mod prelude {
     pub use crate::api::problem::ApiResult;
     pub(in crate::api) use crate::api::reply;
     pub use crate::model::list::{ListQuery, NameSort, NewestFirst, NoFilter, Page};
-    pub use crate::service::{Admin, Caller, Integrator, Operator, Owner, Part, Precondition, Viewer};
+    pub use crate::service::{Admin, Caller, Editor, Integrator, Owner, Part, Pauser, Precondition, Runner, Viewer};
 }
 
 pub fn register(config: &mut ServiceConfig<'_>) {
@@ -55,6 +60,11 @@ pub fn register(config: &mut ServiceConfig<'_>) {
         steps::register,
         versions::register,
         sync_state::register,
+        schedules::register,
+        hooks::register,
+        hook_calls::register,
+        shares::register,
+        notifications::register,
         history::register,
         runs::register,
         events::register,

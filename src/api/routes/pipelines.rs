@@ -40,7 +40,7 @@ async fn create_pipeline(api: Api, caller: Caller<Integrator>, body: Draft<NewPi
 #[post("/v1/pipelines/validate")]
 async fn validate_pipeline(api: Api, caller: Caller<Integrator>, body: Draft<ValidationRequest>) -> ApiResult {
     let request = api.well_formed(&caller, body.0, Part::Definition("/definition")).await?;
-    reply::ok(api.validate(&caller, request.name.as_deref(), request.definition, request.live).await?)
+    reply::ok(api.validate(&caller, request).await?)
 }
 
 /// Read a pipeline
@@ -52,15 +52,15 @@ async fn get_pipeline(api: Api, caller: Caller<Viewer>, key: Key) -> ApiResult {
     reply::tagged(api.pipeline(&caller, &key).await?)
 }
 
-/// Change a pipeline's name, description or log settings
+/// Change a pipeline's name, description, visibility or run settings
 #[utoipa::path(tag = "pipelines", security(("bearer" = ["integrator"])), params(("pipeline", Path), Precondition),
     request_body = PipelineChange,
-    responses((status = 200, description = "The pipeline.", body = Pipeline), (status = 409, description = "The name is taken.")),
+    responses((status = 200, description = "The pipeline.", body = Pipeline), (status = 409, description = "The name is taken, or a run is in the way of `max_concurrent_runs`.")),
 )]
 #[patch("/v1/pipelines/{pipeline}")]
 async fn update_pipeline(
     api: Api,
-    caller: Caller<Integrator>,
+    caller: Caller<Editor>,
     key: Key,
     expected: Precondition,
     body: Body<PipelineChange>,
@@ -68,7 +68,7 @@ async fn update_pipeline(
     reply::tagged(api.update_pipeline(&caller, &key, body.0, expected).await?)
 }
 
-/// Delete a pipeline with its versions and runs
+/// Delete a pipeline with its versions, endpoints and runs
 #[utoipa::path(tag = "pipelines", security(("bearer" = ["integrator"])), params(("pipeline", Path), Precondition), responses(
     (status = 204, description = "It is gone. The tables that it loaded stay."),
     (status = 409, description = "A run is queued or running."),
@@ -99,7 +99,7 @@ async fn get_definition(api: Api, caller: Caller<Viewer>, key: Key) -> ApiResult
 #[put("/v1/pipelines/{pipeline}/definition")]
 async fn set_definition(
     api: Api,
-    caller: Caller<Integrator>,
+    caller: Caller<Editor>,
     key: Key,
     expected: Precondition,
     body: Draft<DefinitionChange>,
@@ -110,22 +110,22 @@ async fn set_definition(
     reply::tagged_part(&pipeline, &pipeline.definition)
 }
 
-/// Validate a pipeline and mark it active
+/// Validate a pipeline, and let its schedule and endpoints start runs
 #[utoipa::path(tag = "pipelines", security(("bearer" = ["integrator"])), params(("pipeline", Path), Precondition), responses(
     (status = 200, description = "The pipeline.", body = Pipeline),
     (status = 422, description = "Its definition has faults."),
 ))]
 #[post("/v1/pipelines/{pipeline}/publish")]
-async fn publish_pipeline(api: Api, caller: Caller<Integrator>, key: Key, expected: Precondition) -> ApiResult {
+async fn publish_pipeline(api: Api, caller: Caller<Editor>, key: Key, expected: Precondition) -> ApiResult {
     reply::tagged(api.publish_pipeline(&caller, &key, expected).await?)
 }
 
-/// Mark a pipeline paused
+/// Stop a pipeline's schedule and endpoints, and hold what they have queued
 #[utoipa::path(tag = "pipelines", security(("bearer" = ["operator"])), params(("pipeline", Path), Precondition), responses(
     (status = 200, description = "The pipeline. It can still be run by hand.", body = Pipeline),
     (status = 409, description = "It is a draft."),
 ))]
 #[post("/v1/pipelines/{pipeline}/pause")]
-async fn pause_pipeline(api: Api, caller: Caller<Operator>, key: Key, expected: Precondition) -> ApiResult {
+async fn pause_pipeline(api: Api, caller: Caller<Pauser>, key: Key, expected: Precondition) -> ApiResult {
     reply::tagged(api.pause_pipeline(&caller, &key, expected).await?)
 }

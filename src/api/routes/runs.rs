@@ -21,7 +21,7 @@ fn started(run: Run) -> ApiResult {
 #[post("/v1/pipelines/{pipeline}/runs")]
 async fn start_run(
     api: Api,
-    caller: Caller<Operator>,
+    caller: Caller<Runner>,
     key: Key,
     once: IdempotencyKey,
     wait: Params<Wait>,
@@ -43,7 +43,7 @@ async fn start_run(
 #[post("/v1/jobs/{job}/runs")]
 async fn start_job_run(
     api: Api,
-    caller: Caller<Operator>,
+    caller: Caller<Runner>,
     key: Key,
     once: IdempotencyKey,
     wait: Params<Wait>,
@@ -69,7 +69,7 @@ async fn get_run(api: Api, caller: Caller<Viewer>, key: Key, wait: Params<Wait>)
     (status = 409, description = "It has finished already."),
 ))]
 #[post("/v1/runs/{run}/cancel")]
-async fn cancel_run(api: Api, caller: Caller<Operator>, key: Key, wait: Params<Wait>) -> ApiResult {
+async fn cancel_run(api: Api, caller: Caller<Runner>, key: Key, wait: Params<Wait>) -> ApiResult {
     reply::ok(api.cancel_run(&caller, &key, wait.0).await?)
 }
 
@@ -87,7 +87,7 @@ async fn cancel_run(api: Api, caller: Caller<Operator>, key: Key, wait: Params<W
 #[post("/v1/runs/{run}/retry")]
 async fn retry_run(
     api: Api,
-    caller: Caller<Operator>,
+    caller: Caller<Runner>,
     key: Key,
     once: IdempotencyKey,
     wait: Params<Wait>,

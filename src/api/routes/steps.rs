@@ -28,7 +28,7 @@ async fn list_steps(api: Api, caller: Caller<Viewer>, key: Key) -> ApiResult {
 #[post("/v1/pipelines/{pipeline}/steps")]
 async fn add_step(
     api: Api,
-    caller: Caller<Integrator>,
+    caller: Caller<Editor>,
     key: Key,
     expected: Precondition,
     body: Draft<NewStep>,
@@ -60,7 +60,7 @@ async fn get_step(api: Api, caller: Caller<Viewer>, keys: Keys) -> ApiResult {
 #[put("/v1/pipelines/{pipeline}/steps/{step}")]
 async fn replace_step(
     api: Api,
-    caller: Caller<Integrator>,
+    caller: Caller<Editor>,
     keys: Keys,
     expected: Precondition,
     body: Draft<StepChange>,
@@ -78,7 +78,7 @@ async fn replace_step(
 #[delete("/v1/pipelines/{pipeline}/steps/{step}")]
 async fn remove_step(
     api: Api,
-    caller: Caller<Integrator>,
+    caller: Caller<Editor>,
     keys: Keys,
     expected: Precondition,
     removal: Params<StepRemoval>,
@@ -97,7 +97,7 @@ async fn remove_step(
 #[post("/v1/pipelines/{pipeline}/steps/{step}/move")]
 async fn move_step(
     api: Api,
-    caller: Caller<Integrator>,
+    caller: Caller<Editor>,
     keys: Keys,
     expected: Precondition,
     body: Body<Placement>,

@@ -26,7 +26,7 @@ async fn list_versions(api: Api, caller: Caller<Viewer>, key: Key, list: List<Ne
 #[post("/v1/pipelines/{pipeline}/versions")]
 async fn create_version(
     api: Api,
-    caller: Caller<Integrator>,
+    caller: Caller<Editor>,
     key: Key,
     expected: Precondition,
     body: Draft<NewVersion>,
@@ -59,7 +59,7 @@ async fn get_version(api: Api, caller: Caller<Viewer>, keys: Keys) -> ApiResult 
     ),
 )]
 #[delete("/v1/pipelines/{pipeline}/versions/{version}")]
-async fn delete_version(api: Api, caller: Caller<Integrator>, keys: Keys, expected: Precondition) -> ApiResult {
+async fn delete_version(api: Api, caller: Caller<Editor>, keys: Keys, expected: Precondition) -> ApiResult {
     reply::no_content(api.delete_version(&caller, &keys.0, &keys.1, expected).await?)
 }
 
@@ -87,7 +87,7 @@ async fn compare_versions(
 #[post("/v1/pipelines/{pipeline}/versions/{version}/validate")]
 async fn validate_version(
     api: Api,
-    caller: Caller<Integrator>,
+    caller: Caller<Editor>,
     keys: Keys,
     body: Body<VersionValidationRequest>,
 ) -> ApiResult {
@@ -106,7 +106,7 @@ async fn validate_version(
 #[post("/v1/pipelines/{pipeline}/versions/{version}/activate")]
 async fn activate_version(
     api: Api,
-    caller: Caller<Integrator>,
+    caller: Caller<Editor>,
     keys: Keys,
     expected: Precondition,
     body: Body<SyncDecision>,

@@ -2,7 +2,6 @@
 
 mod request;
 
-use std::error::Error as _;
 use std::time::Duration;
 
 use base64::Engine;
@@ -142,21 +141,13 @@ impl Answer {
     }
 }
 
-/// The URL is left out, since it holds the values of variables.
 impl From<reqwest::Error> for Error {
     fn from(error: reqwest::Error) -> Self {
-        let (mut cause, mut kind) = (error.source(), ErrorKind::Network);
-        let mut text = "the call failed".to_owned();
-        while let Some(own) = cause {
-            if let Some(dial) = own.downcast_ref::<DialError>() {
-                return dial.clone().into();
-            }
-            (text, kind) =
-                (format!("the call failed: {own}"), if own.is::<rustls::Error>() { ErrorKind::Tls } else { kind });
-            // An I/O error passes over the error that it wraps.
-            let wrapped = own.downcast_ref::<std::io::Error>().and_then(|io| io.get_ref()).map(|inner| inner as _);
-            cause = wrapped.or(own.source());
+        let causes = || net::http::causes(&error);
+        if let Some(dial) = causes().find_map(|cause| cause.downcast_ref::<DialError>()) {
+            return dial.clone().into();
         }
-        Self::new(kind, text)
+        let kind = if causes().any(|cause| cause.is::<rustls::Error>()) { ErrorKind::Tls } else { ErrorKind::Network };
+        Self::new(kind, causes().last().map_or("the call failed".into(), |cause| format!("the call failed: {cause}")))
     }
 }

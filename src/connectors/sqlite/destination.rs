@@ -59,6 +59,10 @@ impl Destination for Target {
         &self.reader
     }
 
+    fn site(&self) -> String {
+        self.file.location()
+    }
+
     async fn describe(&self, names: &[TableName]) -> Result<HashMap<TableName, Result<Table>>> {
         let names = names.to_vec();
         self.look(move |conn| {

@@ -50,8 +50,12 @@ impl File {
         self.path.exists()
     }
 
+    pub fn location(&self) -> String {
+        self.path.display().to_string()
+    }
+
     pub fn identity(&self) -> String {
-        self.path.metadata().map_or(self.path.display().to_string(), |file| format!("{}:{}", file.dev(), file.ino()))
+        self.path.metadata().map_or(self.location(), |file| format!("{}:{}", file.dev(), file.ino()))
     }
 
     fn missing(&self) -> Error {

@@ -14,7 +14,7 @@ mod select;
 mod stream;
 mod window;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 pub(super) use self::comparison::Fetch;
@@ -83,6 +83,17 @@ pub struct Planner<'a> {
     pub history: &'a History,
     /// For each entry of `tables`.
     pub sql: &'a [Result<EntrySql>],
+    /// Absent where nothing will be written.
+    pub gate: Option<&'a dyn Gate>,
+}
+
+/// Lets one step at a time load a table.
+#[async_trait::async_trait]
+pub trait Gate: Send + Sync {
+    /// Returns when the step has all the tables, which it keeps until its end.
+    async fn enter(&self, tables: BTreeSet<String>) -> Result<()>;
+    /// Whether it has had to wait since this was last asked.
+    fn has_waited(&self) -> bool;
 }
 
 /// An entry's SQL as the source is to get it.
@@ -125,6 +136,14 @@ impl Planner<'_> {
             &mut plan.warnings,
         )?;
         selection.retain(|selected| !self.history.done.contains(&selected.into.to_string()));
+
+        if let Some(gate) = self.gate {
+            let (site, fold) = (self.destination.site(), self.destination.capabilities().fold_table);
+            gate.enter(
+                selection.iter().map(|selected| format!("{site} {}", fold(&selected.into.to_string()))).collect(),
+            )
+            .await?;
+        }
 
         let schemas: HashSet<_> = selection.iter().filter_map(|selected| selected.into.schema.clone()).collect();
         let schemas: Vec<_> = schemas.into_iter().collect();
