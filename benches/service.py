@@ -39,17 +39,27 @@ class Service(Client):
 
     def __init__(self, folder: Path, own_settings: dict[str, str] | None = None) -> None:
         password = secrets.token_urlsafe()
-        settings = {
+        self.settings = {
             "ACEQUIA_LISTEN": "127.0.0.1:0",
             "ACEQUIA_DATA_DIR": str(folder / uuid.uuid4().hex),
             "ACEQUIA_FILES_DIR": str(folder),
             "ACEQUIA_ADMIN_PASSWORD": password,
             "ACEQUIA_LOG": "warn",
         } | (own_settings or {})
-        self.process = subprocess.Popen([BINARY, "serve"], env=settings, stdout=subprocess.PIPE, text=True)
-        super().__init__(re.findall(r"http://([\d.:]+)", self.process.stdout.readline())[0])
+        super().__init__(self.start())
         login = self.call("POST", "/v1/auth/login", {"email": "admin@localhost", "password": password})
         self.token = login["access_token"]
+
+    def start(self) -> str:
+        self.process = subprocess.Popen([BINARY, "serve"], env=self.settings, stdout=subprocess.PIPE, text=True)
+        return re.findall(r"http://([\d.:]+)", self.process.stdout.readline())[0]
+
+    def crash(self) -> None:
+        """Kills it, and starts it again at the same address."""
+        self.process.kill()
+        self.process.wait()
+        self.settings["ACEQUIA_LISTEN"] = self.address
+        self.start()
 
     def pipeline(self, source: Json, destination: Json, options: Json) -> str:
         name = uuid.uuid4().hex[:12]
