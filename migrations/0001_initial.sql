@@ -199,7 +199,7 @@ CREATE TABLE deliveries (
     pipeline_id TEXT NOT NULL REFERENCES pipelines (id) ON DELETE CASCADE,
     run_id TEXT,
     channel TEXT NOT NULL,
-    url TEXT,
+    sealed_url BYTEA NOT NULL,
     notice TEXT NOT NULL,
     status TEXT NOT NULL,
     attempts TEXT NOT NULL,

@@ -6,6 +6,7 @@ use std::any::TypeId;
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
+use chrono::{DateTime, Datelike};
 use jsonschema::error::ValidationErrorKind as Kind;
 use jsonschema::{ValidationError, Validator};
 use parking_lot::Mutex;
@@ -52,6 +53,7 @@ impl Shape {
         let options = jsonschema::options()
             .should_validate_formats(true)
             .with_format("name", is_name)
+            .with_format("date-time", is_time)
             .with_format("email", is_email);
         let validator = options.build(&whole).map_err(|error| Error::Internal(error.to_string()))?;
         Ok(shapes.entry(TypeId::of::<T>()).or_insert(Arc::new(Self { schema, validator })).clone())
@@ -113,6 +115,11 @@ fn explain(error: &ValidationError<'_>, faults: &mut Vec<Fault>) {
         Kind::Format { format } if format == "name" => faults.push(Fault::new(pointer, NAME_RULE)),
         _ => faults.push(Fault::new(pointer, error.masked_with("the value").to_string())),
     }
+}
+
+/// It must also be one in UTC, in which it is given back.
+fn is_time(text: &str) -> bool {
+    DateTime::parse_from_rfc3339(text).is_ok_and(|time| (0..=9999).contains(&time.to_utc().year()))
 }
 
 /// Reports the faults of the alternative that the caller meant, going by the value's JSON type and its `type` field.

@@ -9,6 +9,7 @@ use super::definition::Definition;
 use super::job::NewJob;
 use super::pipeline::RunSettings;
 use super::schedule::Schedule;
+use super::sharing::Visibility;
 use super::word_enum;
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -26,6 +27,8 @@ pub struct PipelineFile {
     pub description: String,
     #[serde(flatten)]
     pub settings: RunSettings,
+    #[serde(default)]
+    pub visibility: Visibility,
     /// Its first time may have passed, since the file may be old.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schedule: Option<Schedule>,

@@ -55,11 +55,13 @@ fn at_rule(frequency: Frequency, days: &[Day], times: &[String]) -> Result<Rule,
 }
 
 fn cron_rule(text: &str, now: Time) -> Result<Rule, Fault> {
-    let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true).build();
+    // As in crontab, a day and a weekday must both match where either begins with a star, and otherwise one will do.
+    let needs_both = text.split_whitespace().skip(2).step_by(2).any(|field| field.starts_with("*/"));
+    let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true);
     let form = |error| {
         Fault::new("/cron", format!("it must be minute, hour, day, month and weekday, as in `0 6 * * 1-5`: {error}"))
     };
-    let cron = parser.parse(text).map_err(form)?;
+    let cron = parser.dom_and_dow(needs_both).build().parse(text).map_err(form)?;
     match cron.find_next_occurrence(&now.naive_utc(), false) {
         Ok(_) => Ok(Rule::Cron(Box::new(cron))),
         Err(_) => Err(Fault::new("/cron", "no date matches it, so it would never run")),
@@ -226,7 +228,7 @@ impl Calendar {
                     Some(_) => format!("Every month on {} at {times}", list(days.iter().map(day).collect())),
                 }
             }
-            Rule::Cron(cron) => cron.describe().trim_end_matches('.').to_owned(),
+            Rule::Cron(cron) => cron.describe().trim_end_matches('.').replace("At every", "Every"),
         };
         format!("{words}, {}", self.zone.name())
     }

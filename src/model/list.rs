@@ -21,12 +21,6 @@ pub struct Page<T> {
     pub total: Option<u64>,
 }
 
-impl<T> Page<T> {
-    pub fn map<U>(self, convert: impl FnMut(T) -> U) -> Page<U> {
-        Page { items: self.items.into_iter().map(convert).collect(), next_cursor: self.next_cursor, total: self.total }
-    }
-}
-
 /// What a list can be ordered by.
 pub trait SortKey: Word {
     const DEFAULT: Sort<Self>;

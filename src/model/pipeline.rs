@@ -121,7 +121,7 @@ pub struct PipelineChange {
     #[serde(default, deserialize_with = "super::present")]
     #[schema(value_type = Option<u32>, minimum = 1, maximum = 2592000)]
     pub timeout: Option<Option<u32>>,
-    /// It can't change while a run is unfinished.
+    /// It can't change while a run is unfinished, unless a pause holds that run.
     #[schema(minimum = 1, maximum = 1000)]
     pub max_concurrent_runs: Option<u32>,
     /// Only its owner and admins can change it.

@@ -23,14 +23,8 @@ fn mailbox(text: &str, pointer: &str) -> Result<Mailbox, Fault> {
 fn tls(smtp: &Smtp) -> Result<Tls, Fault> {
     let mut parameters = TlsParameters::builder(smtp.host.clone());
     let pointer = "/smtp/ca_certificate";
-    for certificate in smtp
-        .ca_certificate
-        .iter()
-        .map(|pem| super::tls::certificates(pem, pointer))
-        .next()
-        .transpose()?
-        .unwrap_or_default()
-    {
+    let trusted = smtp.ca_certificate.as_ref().map(|pem| super::tls::certificates(pem, pointer)).transpose()?;
+    for certificate in trusted.unwrap_or_default() {
         let certificate =
             Certificate::from_der(certificate.to_vec()).map_err(|error| Fault::new(pointer, error.to_string()))?;
         parameters = parameters.add_root_certificate(certificate);

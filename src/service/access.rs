@@ -4,6 +4,7 @@ use uuid::Uuid;
 
 use super::{Editor, Error, Principal, Rank, Result, Service};
 use crate::model::account::{ResourceKind, ResourceLink, Role};
+use crate::model::job::SavedJob;
 use crate::model::pipeline::PipelineSummary;
 use crate::model::sharing::{Footing, PipelineAction, ShareRole};
 use crate::store::Db;
@@ -49,8 +50,30 @@ pub(super) fn check_unlocked(caller: &Principal, pipeline: &PipelineSummary) -> 
     }
 }
 
+/// A lock lasts only while its holder may edit.
+pub(super) async fn drop_void_lock(db: &mut Db, workspace: Uuid, pipeline: &mut PipelineSummary) -> Result<()> {
+    let Some(holder) = pipeline.lock.as_ref().map(|lock| lock.holder.id) else { return Ok(()) };
+    let role = match db.member(workspace, &holder.to_string()).await? {
+        Some(member) => Some(member.role),
+        None => db.api_key(workspace, &holder.to_string()).await?.map(|key| key.role),
+    };
+    let footing = if let Some(role) = role { db.footing(pipeline.id, holder, role).await? } else { None };
+    pipeline.lock.take_if(|_| !footing.is_some_and(|footing| footing.allows(PipelineAction::Edit)));
+    Ok(())
+}
+
+/// A job's sync state is also that of the pipeline that has the job.
+pub(super) async fn check_state_of(db: &mut Db, caller: &Principal, job: &SavedJob) -> Result<()> {
+    for (user, _) in db.job_uses(job.id).await?.into_iter().filter(|(user, _)| user.active && job.has_sync_state) {
+        let refusal = || Error::Forbidden("the job's sync state belongs to a private pipeline".into());
+        check(db, caller, user.id).await?.ok_or_else(refusal)?;
+    }
+    Ok(())
+}
+
 /// For a change that reaches the pipeline through a saved job.
-pub(super) async fn check_editable(db: &mut Db, caller: &Principal, pipeline: &PipelineSummary) -> Result<()> {
+pub(super) async fn check_editable(db: &mut Db, caller: &Principal, pipeline: &mut PipelineSummary) -> Result<()> {
+    drop_void_lock(db, caller.workspace, pipeline).await?;
     match footing_on(db, caller, pipeline.id).await?.is_some_and(|footing| footing.meets(Editor::NEED)) {
         true => check_unlocked(caller, pipeline),
         false => Err(Error::Forbidden("a private pipeline that the caller can't edit uses this job".into())),
@@ -64,7 +87,9 @@ pub(super) async fn shown_name(db: &mut Db, caller: &Principal, pipeline: Uuid, 
 /// Fails unless there are no `users`, and names only those that the caller sees.
 pub(super) async fn check_unused(db: &mut Db, caller: &Principal, mut users: Vec<ResourceLink>) -> Result<()> {
     for user in users.iter_mut().filter(|user| user.kind == ResourceKind::Pipeline) {
-        user.name = shown_name(db, caller, user.id, std::mem::take(&mut user.name)).await?;
+        if footing_on(db, caller, user.id).await?.is_none() {
+            (user.id, user.name) = (Uuid::nil(), HIDDEN_NAME.into());
+        }
     }
     if users.is_empty() { Ok(()) } else { Err(super::Conflict::InUse(users).into()) }
 }

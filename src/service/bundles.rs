@@ -87,6 +87,7 @@ impl Service {
         Ok(PipelineFile {
             acequia: Some(FORMAT_VERSION),
             settings: pipeline.summary.run_settings(),
+            visibility: pipeline.summary.visibility,
             schedule: Some(pipeline.summary.schedule).filter(|schedule| schedule.timing != Timing::Manual),
             name: pipeline.summary.name,
             description: pipeline.summary.description,
@@ -106,7 +107,7 @@ impl Service {
         query: ImportQuery,
     ) -> Result<Pipeline> {
         let mut faults = apply_maps(&mut file, &query);
-        let PipelineFile { name, description, settings, schedule, jobs: specs, definition, .. } = file;
+        let PipelineFile { name, description, settings, visibility, schedule, jobs: specs, definition, .. } = file;
         let schedule = schedule.unwrap_or_default();
         let anchored = schedule.clone().following(&schedule, now());
         let schedule = anchored.map_err(|fault| faults.push(fault.under("/schedule"))).unwrap_or(schedule);
@@ -144,13 +145,7 @@ impl Service {
         for spec in missing {
             self.add_job(&mut tx, caller, spec, None).await?;
         }
-        let new = NewPipeline {
-            name: query.name.unwrap_or(name),
-            description,
-            settings,
-            visibility: Default::default(),
-            definition,
-        };
+        let new = NewPipeline { name: query.name.unwrap_or(name), description, settings, visibility, definition };
         let pipeline = self.add_pipeline(&mut tx, caller, new, &schedule, "imported").await?;
         tx.commit().await?;
         Ok(pipeline)

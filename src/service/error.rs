@@ -50,7 +50,7 @@ pub enum Error {
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Conflict {
-    #[error("a {kind} named \"{name}\" is there already")]
+    #[error("another {kind} is named \"{name}\" already")]
     NameTaken { kind: &'static str, name: String },
     #[error("it can't be renamed or deleted while it is used, in any version, by {}", users(.0))]
     InUse(Vec<ResourceLink>),

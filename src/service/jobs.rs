@@ -45,8 +45,8 @@ pub(super) async fn lock_users(tx: &mut Tx, caller: &Principal, job: &SavedJob) 
 /// Those pipelines, for a change that the caller must be free to make to each.
 pub(super) async fn edit_users(tx: &mut Tx, caller: &Principal, job: &SavedJob) -> Result<Vec<Resolved>> {
     let mut users = Vec::new();
-    for pipeline in lock_users(tx, caller, job).await? {
-        access::check_editable(tx, caller, &pipeline.summary).await?;
+    for mut pipeline in lock_users(tx, caller, job).await? {
+        access::check_editable(tx, caller, &mut pipeline.summary).await?;
         users.push(pipelines::resolve(tx, caller, &pipeline).await?);
     }
     Ok(users)

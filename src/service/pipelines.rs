@@ -29,6 +29,7 @@ async fn as_seen(db: &mut Db, caller: &Principal, found: Option<Pipeline>, key: 
     let mut pipeline = found.ok_or_else(missing)?;
     pipeline.summary.allowed_actions =
         access::check(db, caller, pipeline.summary.id).await?.ok_or_else(missing)?.actions();
+    access::drop_void_lock(db, caller.workspace, &mut pipeline.summary).await?;
     Ok(pipeline)
 }
 
@@ -97,13 +98,14 @@ impl Service {
         filter: &PipelineFilter,
     ) -> Result<Page<PipelineSummary>> {
         let mut db = self.store.read().await?;
-        let page = db.list_pipelines(caller.sight(), query, filter).await?;
+        let mut page = db.list_pipelines(caller.sight(), query, filter).await?;
         let shares =
             if caller.sight().limited_to.is_some() { db.shares_of(caller.actor.id).await? } else { Default::default() };
-        Ok(page.map(|pipeline| {
-            let allowed_actions = access::footing(caller, &pipeline, shares.get(&pipeline.id).copied()).actions();
-            PipelineSummary { allowed_actions, ..pipeline }
-        }))
+        for pipeline in &mut page.items {
+            pipeline.allowed_actions = access::footing(caller, pipeline, shares.get(&pipeline.id).copied()).actions();
+            access::drop_void_lock(&mut db, caller.workspace, pipeline).await?;
+        }
+        Ok(page)
     }
 
     pub async fn pipeline(&self, caller: &Caller<Viewer>, key: &str) -> Result<Pipeline> {
@@ -273,6 +275,10 @@ impl Service {
         access::check_governs(&pipeline.summary)?;
         let resolved = resolve(&mut tx, caller, &pipeline).await?;
         check_idle(&mut tx, &resolved).await?;
+        // Its caller was told that it would run.
+        if let Some(run) = tx.held_run(pipeline.summary.id).await? {
+            return Err(Conflict::RunInProgress(run).into());
+        }
         tx.delete_pipeline(pipeline.summary.id).await?;
         caller.commit(tx, subject(&pipeline.summary), "deleted", None).await
     }

@@ -75,6 +75,7 @@ impl Startable {
             }
             Owner::Job(key) => {
                 let job = jobs::lock(tx, caller, key).await?;
+                access::check_state_of(tx, caller, &job).await?;
                 // It shares its sync state with its pipeline, so the two take turns.
                 let pipeline = if job.has_sync_state { jobs::lock_users(tx, caller, &job).await?.pop() } else { None };
                 let (lane, resolved) = (pipeline.map_or(job.id, |pipeline| pipeline.summary.id), Resolved::alone(&job));

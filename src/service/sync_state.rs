@@ -3,7 +3,9 @@
 
 use super::audit::Subject;
 use super::pipelines::{self, check_idle};
-use super::{Caller, Conflict, Error, Integrator, Owner, Precondition, Principal, Result, Service, Viewer, jobs};
+use super::{
+    Caller, Conflict, Error, Integrator, Owner, Precondition, Principal, Result, Service, Viewer, access, jobs,
+};
 use crate::engine::cursor;
 use crate::model::account::ResourceKind;
 use crate::model::fault::Fault;
@@ -174,7 +176,11 @@ impl Service {
                 let pipeline = pipelines::find(&mut db, caller, key).await?;
                 pipelines::resolve(&mut db, caller, &pipeline).await?
             }
-            Owner::Job(key) => Resolved::alone(&jobs::find(&mut db, caller, key).await?),
+            Owner::Job(key) => {
+                let job = jobs::find(&mut db, caller, key).await?;
+                access::check_state_of(&mut db, caller, &job).await?;
+                Resolved::alone(&job)
+            }
         };
         let (sync, live) = load(&mut db, &resolved).await?;
         Ok(view(sync, live))

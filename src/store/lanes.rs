@@ -13,6 +13,11 @@ impl Db {
         self.all(sql!(select, lane, most), |row| row.get("id")).await
     }
 
+    pub async fn held_run(&mut self, lane: Uuid) -> Result<Option<Uuid>> {
+        let select = "SELECT id FROM runs WHERE lane_id = $1 AND turn = 'held' ORDER BY number LIMIT 1";
+        self.one(sql!(select, lane), |row| row.get("id")).await
+    }
+
     /// Those that are held count too.
     pub async fn unfinished_runs(&mut self, lane: Uuid) -> Result<u64> {
         Ok(self

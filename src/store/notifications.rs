@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::db::sql;
 use super::list::{Listing, Order};
 use super::value::{Row, json};
-use super::{Db, Result, Tx};
+use super::{Db, Keys, Result, Tx};
 use crate::model::list::{ListQuery, NewestFirst, Page};
 use crate::model::notification::{
     Delivery, DeliveryFilter, DeliveryStatus, Event, MailSettings, Notice, Notifications, Target,
@@ -17,10 +17,11 @@ use crate::model::now;
 /// How long a delivery is left to the sender that took it.
 pub const DELIVERY_LEASE: TimeDelta = TimeDelta::seconds(30);
 
-fn delivery(row: &Row) -> Result<Delivery> {
+fn delivery(row: &Row, keys: &Keys) -> Result<Delivery> {
+    let id = row.get("id")?;
     Ok(Delivery {
-        id: row.get("id")?,
-        target: Target { channel: row.get("channel")?, url: row.optional("url")? },
+        id,
+        target: Target { channel: row.get("channel")?, url: keys.open_json(id, &row.get::<Vec<u8>>("sealed_url")?)? },
         notice: row.json("notice")?,
         status: row.get("status")?,
         attempts: row.json("attempts")?,
@@ -57,12 +58,13 @@ impl Db {
         query: &ListQuery<NewestFirst>,
         filter: &DeliveryFilter,
     ) -> Result<Page<Delivery>> {
+        let keys = self.keys.clone();
         Listing::new("*", "deliveries", "lower(notice)")
             .equal("pipeline_id", pipeline)
             .any_of("status", &filter.status)
             .any_of("channel", &filter.channel)
             .any_of("run_id", &filter.run)
-            .page(self, query, &[Order::Number("created_at"), Order::Text("id")], delivery)
+            .page(self, query, &[Order::Number("created_at"), Order::Text("id")], |row| delivery(row, &keys))
             .await
     }
 
@@ -97,12 +99,15 @@ impl Tx {
             notice.event = Event::Recovered;
         }
         let settings = self.notifications(pipeline).await?;
-        let insert = "INSERT INTO deliveries (id, pipeline_id, run_id, channel, url, notice, status, attempts, due_at, created_at)
+        let insert = "INSERT INTO deliveries (id, pipeline_id, run_id, channel, sealed_url, notice, status, attempts, due_at, created_at)
                       VALUES ($1, $2, $3, $4, $5, $6, $7, '[]', $8, $8)";
         for Target { channel, url } in settings.targets().into_iter().filter(|_| settings.wants(notice.event)) {
+            // Many services put their credential in the URL.
+            let id = Uuid::now_v7();
+            let url = self.keys.seal_json(id, &url)?;
             self.execute(sql!(
                 insert,
-                Uuid::now_v7(),
+                id,
                 pipeline,
                 notice.run_id,
                 channel,
@@ -119,7 +124,8 @@ impl Tx {
     /// `None` if another sender was quicker.
     pub async fn take_delivery(&mut self, id: Uuid) -> Result<Option<Delivery>> {
         let take = "UPDATE deliveries SET due_at = $3 WHERE id = $1 AND due_at <= $2 RETURNING *";
-        self.one(sql!(take, id, now(), now() + DELIVERY_LEASE), delivery).await
+        let keys = self.keys.clone();
+        self.one(sql!(take, id, now(), now() + DELIVERY_LEASE), |row| delivery(row, &keys)).await
     }
 
     pub async fn save_delivery(

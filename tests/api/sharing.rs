@@ -50,9 +50,20 @@ async fn a_private_pipeline_shows_nowhere(service: Service) {
     }
     assert_eq!(pluck(&other.get("/v1/runs").await.is(200)["items"], "id"), [text(&open["id"])]);
     for in_use in ["/v1/jobs/job", "/v1/connections/source"] {
-        assert!(!other.delete(in_use).await.problem(409, "in_use").to_string().contains("hush"));
+        let problem = other.delete(in_use).await.problem(409, "in_use").to_string();
+        assert!(!problem.contains("hush") && !problem.contains(text(&run["pipeline_id"])));
     }
     other.put("/v1/jobs/job", merged(job, json!({"write_mode": "append"}))).await.problem(403, "forbidden");
+
+    let stateful = step(json!({"name": "inc", "write_mode": "append", "mode": "incremental", "cursor": "id"}));
+    owner.post("/v1/jobs", stateful).await.is(201);
+    owner.post("/v1/pipelines/hush/steps", json!({"name": "inc", "type": "job", "job": "inc"})).await.is(201);
+    other.get("/v1/jobs/inc/sync-state").await.problem(403, "forbidden");
+    other.post("/v1/jobs/inc/runs", json!({})).await.problem(403, "forbidden");
+    owner.get("/v1/jobs/inc/sync-state").await.is(200);
+    owner.post("/v1/pipelines", copy("kept", json!({"visibility": "private"}))).await.is(201);
+    let file = owner.get("/v1/pipelines/kept/export").await.is(200);
+    assert_eq!(owner.post("/v1/pipelines/import?name=again", file).await.is(201)["visibility"], "private");
 
     // A share of a private pipeline gives no more than it says, whatever the role.
     owner.post("/v1/pipelines/hush/shares", json!({"member": "other@example.com", "role": "viewer"})).await.is(201);
@@ -108,7 +119,13 @@ async fn a_share_raises_rights_on_one_pipeline(service: Service) {
         guest.send(guest.request(method, &format!("{path}{ending}")).json(&body)).await.problem(403, "forbidden");
     }
     assert_eq!(pluck(&guest.get(&format!("{path}/shares")).await.is(200)["items"], "role"), ["editor"]);
-    admin.delete("/v1/members/guest@example.com").await.is(204);
+    for loss in [format!("{path}/shares/guest@example.com"), "/v1/members/guest@example.com".into()] {
+        share("editor").await;
+        guest.post(&format!("{path}/lock"), json!({})).await.is(200);
+        admin.delete(&loss).await.is(204);
+        assert_eq!(admin.patch(path, json!({"description": "x"})).await.is(200)["lock"], Value::Null);
+        assert_eq!(pluck(&admin.get("/v1/pipelines").await.is(200)["items"], "lock"), ["null", "null"]);
+    }
     assert_eq!(admin.get(&format!("{path}/shares")).await.is(200)["items"], json!([]));
 }
 

@@ -7,7 +7,7 @@ between!(within: Postgres => Postgres;
     an_older_snapshot_never_sees_an_empty_table,
     a_waiting_swap_lets_readers_by,
     a_connection_lost_in_the_commit_is_settled_by_the_receipt,
-    two_pipelines_truncating_one_table_double_nothing,
+    two_services_truncating_one_table_double_nothing,
     staging_of_a_dead_run_is_swept_and_a_live_one_is_not,
     batch_sizes_and_concurrency_take_effect,
     progress_shows_against_an_estimate,
@@ -100,28 +100,35 @@ async fn a_connection_lost_in_the_commit_is_settled_by_the_receipt(rig: Rig) {
     assert_eq!(rig.destination.text("SELECT count(*) FROM t").await, "2");
 }
 
-async fn two_pipelines_truncating_one_table_double_nothing(rig: Rig) {
+/// With a database of its own, so that it knows nothing of the rig's runs. Its pipeline `p` has the one step.
+async fn stranger(rig: &Rig, options: Value) -> Service {
+    let other = Service::start(Engine::Sqlite, &[]).await;
+    other.api.post("/v1/connections", rig.source.connection("source")).await.is(201);
+    other.api.post("/v1/connections", rig.destination.connection("destination")).await.is(201);
+    other.api.post("/v1/pipelines", json!({"name": "p", "definition": {"steps": [rig::step(options)]}})).await.is(201);
+    other
+}
+
+async fn two_services_truncating_one_table_double_nothing(rig: Rig) {
     tables(&rig, MANY).await;
-    let blocker = rig.destination.block_writes("t").await;
-    let mut runs = Vec::new();
-    for _ in 0..2 {
-        runs.push(rig.api().start(&rig.pipeline(json!({"write_mode": "truncate"})).await).await);
-        rig.until_staged(runs.last().unwrap(), MANY).await;
+    let (blocker, truncate) = (rig.destination.block_writes("t").await, json!({"write_mode": "truncate"}));
+    let other = stranger(&rig, truncate.clone()).await;
+    let runs =
+        [(rig.api(), rig.api().start(&rig.pipeline(truncate).await).await), (&other.api, other.api.start("p").await)];
+    for (api, run) in &runs {
+        eventually("rows are staged", async || api.peek(run).await["rows_written"] == MANY).await;
     }
     drop(blocker);
-    for run in runs {
-        succeeded(rig.api().finished(&run).await);
+    for (api, run) in runs {
+        succeeded(api.finished(&run).await);
     }
     rig.assert_same("SELECT * FROM t ORDER BY id").await;
 }
 
 async fn staging_of_a_dead_run_is_swept_and_a_live_one_is_not(mut rig: Rig) {
     rig.stalled_run("drop").await;
-    let other = Service::start(Engine::Sqlite, &[]).await;
-    other.api.post("/v1/connections", rig.source.connection("source")).await.is(201);
-    other.api.post("/v1/connections", rig.destination.connection("destination")).await.is(201);
-    let copy = rig::step(json!({"write_mode": "drop", "tables": [{"query": "SELECT 1 AS one", "into": "small"}]}));
-    other.api.post("/v1/pipelines", json!({"name": "p", "definition": {"steps": [copy]}})).await.is(201);
+    let other =
+        stranger(&rig, json!({"write_mode": "drop", "tables": [{"query": "SELECT 1 AS one", "into": "small"}]})).await;
     succeeded(other.api.run("p").await);
     assert_eq!(rig.destination.tables().await.len(), 2);
 

@@ -160,7 +160,8 @@ async fn a_pause_holds_what_was_accepted(service: Service) {
     mock.release("/old");
     succeeded(api.finished(&accepted[0]).await);
 
-    // Held runs block nothing, and keep their snapshot.
+    assert_eq!(api.delete(&pipeline).await.problem(409, "run_in_progress")["run_id"], accepted[1]);
+    // Held runs block nothing else, and keep their snapshot.
     api.put(&format!("{pipeline}/definition"), json!({"steps": [call("new")]})).await.is(200);
     succeeded(api.post(&format!("{pipeline}/runs?wait=60"), json!({})).await.is(201));
     api.cancel(&accepted[2]).await;

@@ -116,6 +116,8 @@ async fn a_scheduled_failure_sends_its_mail_and_its_webhook_through_a_kill() {
     assert_eq!(headers["webhook-signature"], expected);
     let notice: Value = body.parse().unwrap();
     assert_eq!((&notice["run_id"], &notice["error"], text(&notice["stream"])), (&run["id"], &run["error"], "gone"));
+    let in_the_clear = "SELECT count(*) FROM deliveries WHERE instr(sealed_url, CAST('/told' AS blob)) > 0";
+    assert_eq!(rig.service.store().await.text(in_the_clear).await, "0");
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

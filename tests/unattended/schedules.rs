@@ -42,6 +42,8 @@ async fn times_follow_the_calendar_and_the_clock_changes() {
         ),
         (cron("0 0 29 2 *"), "2027-01-01T00:00", "2028-02-29T00:00 2032-02-29T00:00"),
         (cron("0 8 * * 1-5"), "2027-01-07T09:00", "2027-01-08T08:00 2027-01-11T08:00"),
+        (cron("0 0 */2 * 1"), "2027-01-01T00:00", "2027-01-11T00:00 2027-01-25T00:00"),
+        (cron("0 0 13 * 5"), "2027-01-02T00:00", "2027-01-08T00:00 2027-01-13T00:00"),
         (cron("@weekly"), "2027-01-04T00:00", "2027-01-10T00:00"),
         (
             json!({"type": "at", "frequency": "weekly", "days": ["sun", "mon"], "times": ["18:00", "6:30"]}),
@@ -67,6 +69,7 @@ async fn times_follow_the_calendar_and_the_clock_changes() {
     assert_eq!(preview(weekly.clone()).await.is(200)["summary"], "Every Monday and Friday at 06:30, Europe/Berlin");
     let faulty = [
         (cron("0 0 31 4 *"), "cron"),
+        (json!({"type": "every", "every": 1, "unit": "day", "starts_at": "9999-12-31T23:59:59-12:00"}), "starts_at"),
         (cron("0 0 0 * * *"), "cron"),
         (every(366, "day", "2027-01-01T00:00"), "every"),
         (merged(weekly.clone(), json!({"timezone": "Berlin"})), "timezone"),
