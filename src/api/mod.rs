@@ -18,7 +18,6 @@ use actix_web::dev::Server;
 use actix_web::http::header;
 use actix_web::middleware::{Condition, from_fn};
 use actix_web::{App, HttpServer, web};
-use utoipa_actix_web::AppExt;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use crate::service::Service;
@@ -34,9 +33,7 @@ pub fn server(service: Arc<Service>, listener: TcpListener, cors_origins: Vec<St
         let docs = SwaggerUi::new("/docs/{_:.*}").config(Config::new(["../openapi.json"]).validator_url("none"));
         App::new()
             .app_data(service.clone())
-            .into_utoipa_app()
-            .configure(routes::register)
-            .into_app()
+            .configure(|config| routes::register(&mut routes::Registry::Server(config)))
             .route("/docs", web::get().to(routes::docs_index))
             .service(docs)
             .default_service(web::to(routes::unknown))

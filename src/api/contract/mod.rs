@@ -6,10 +6,8 @@ mod schemas;
 
 use std::sync::LazyLock;
 
-use actix_web::App;
 use serde_json::{Value, json};
 use utoipa::OpenApi;
-use utoipa_actix_web::AppExt;
 
 pub(super) use self::components::components;
 use super::problem::Problem;
@@ -29,8 +27,8 @@ use crate::model::job::JobType;
 struct Frame;
 
 static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
-    let (_, generated) =
-        App::new().into_utoipa_app().openapi(Frame::openapi()).configure(routes::register).split_for_parts();
+    let mut generated = Frame::openapi();
+    routes::register(&mut routes::Registry::Contract(&mut generated));
     let mut document = json!(generated);
     document["components"]["securitySchemes"] = json!({"bearer": {"type": "http", "scheme": "bearer"}});
     operations::finish(&mut document);

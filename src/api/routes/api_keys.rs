@@ -1,8 +1,8 @@
 use super::prelude::*;
 use crate::model::account::{ApiKey, CreatedApiKey, NewApiKey, RoleFilter};
 
-pub fn register(config: &mut ServiceConfig<'_>) {
-    config.service(list_api_keys).service(create_api_key).service(get_api_key).service(revoke_api_key);
+pub fn register(routes: &mut Registry<'_>) {
+    routes.service(list_api_keys).service(create_api_key).service(get_api_key).service(revoke_api_key);
 }
 
 /// List the API keys

@@ -7,8 +7,8 @@ use crate::model::log::LogSort;
 /// Few enough that a page of very wide rows is still small.
 const ROWS_PER_PAGE: u32 = 32;
 
-pub fn register(config: &mut ServiceConfig<'_>) {
-    config.service(list_rejects).service(download_rejects).service(list_differences).service(download_differences);
+pub fn register(routes: &mut Registry<'_>) {
+    routes.service(list_rejects).service(download_rejects).service(list_differences).service(download_differences);
 }
 
 /// List the rows that a run rejected

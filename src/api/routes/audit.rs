@@ -1,8 +1,8 @@
 use super::prelude::*;
 use crate::model::account::{AuditEntry, AuditFilter};
 
-pub fn register(config: &mut ServiceConfig<'_>) {
-    config.service(list_audit_entries);
+pub fn register(routes: &mut Registry<'_>) {
+    routes.service(list_audit_entries);
 }
 
 /// List who did what

@@ -5,9 +5,9 @@ use crate::api::middleware::bearer;
 use crate::model::account::{Login, Logout, Me, NewTicket, PasswordChange, Refresh, Ticket, Tokens};
 use crate::service::Origin;
 
-pub fn register(config: &mut ServiceConfig<'_>) {
-    config.service(login).service(refresh).service(logout).service(get_me).service(change_password);
-    config.service(issue_ticket);
+pub fn register(routes: &mut Registry<'_>) {
+    routes.service(login).service(refresh).service(logout).service(get_me).service(change_password);
+    routes.service(issue_ticket);
 }
 
 /// Sign in

@@ -8,8 +8,8 @@ use crate::model::bundle::{ExportQuery, FileFormat, ImportQuery, PipelineFile};
 use crate::model::pipeline::Pipeline;
 use crate::service::Error;
 
-pub fn register(config: &mut ServiceConfig<'_>) {
-    config.service(import_pipeline).service(export_pipeline);
+pub fn register(routes: &mut Registry<'_>) {
+    routes.service(import_pipeline).service(export_pipeline);
 }
 
 /// Export a pipeline with its saved jobs

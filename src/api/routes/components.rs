@@ -4,8 +4,8 @@ use crate::model::component::{Component, ComponentFilter};
 use crate::model::table_view::TableSort;
 use crate::service;
 
-pub fn register(config: &mut ServiceConfig<'_>) {
-    config.service(list_components);
+pub fn register(routes: &mut Registry<'_>) {
+    routes.service(list_components);
 }
 
 /// List the connectors and steps, with their JSON Schemas

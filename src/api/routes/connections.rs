@@ -4,9 +4,9 @@ use crate::model::connection::{Connection, ConnectionChange, ConnectionFilter, N
 use crate::model::connection_test::{TestRequest, TestResult};
 use crate::model::table_view::{TableDescription, TableFilter, TableSort, TableSummary};
 
-pub fn register(config: &mut ServiceConfig<'_>) {
-    config.service(list_connections).service(create_connection).service(get_connection).service(update_connection);
-    config.service(delete_connection).service(test_connection).service(list_tables).service(describe_table);
+pub fn register(routes: &mut Registry<'_>) {
+    routes.service(list_connections).service(create_connection).service(get_connection).service(update_connection);
+    routes.service(delete_connection).service(test_connection).service(list_tables).service(describe_table);
 }
 
 /// List the connections

@@ -15,8 +15,8 @@ use crate::service::{Error, Follower, Origin};
 /// Proxies close a connection that is silent for long.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
-pub fn register(config: &mut ServiceConfig<'_>) {
-    config.service(follow_run);
+pub fn register(routes: &mut Registry<'_>) {
+    routes.service(follow_run);
 }
 
 /// `None` ends the stream. The token is checked for each batch, so a member who is removed hears no more.

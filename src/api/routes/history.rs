@@ -35,9 +35,9 @@ const LOG: Sheet = Sheet {
     items_per_page: 500,
 };
 
-pub fn register(config: &mut ServiceConfig<'_>) {
-    config.service(list_runs).service(export_runs).service(list_pipeline_runs).service(list_job_runs);
-    config.service(list_run_logs).service(download_run_logs);
+pub fn register(routes: &mut Registry<'_>) {
+    routes.service(list_runs).service(export_runs).service(list_pipeline_runs).service(list_job_runs);
+    routes.service(list_run_logs).service(download_run_logs);
 }
 
 /// List the workspace's runs

@@ -15,8 +15,8 @@ use crate::service::{Error, HookCall};
 /// The most that GitHub sends.
 const MAX_PAYLOAD_BYTES: usize = 25 << 20;
 
-pub fn register(config: &mut ServiceConfig<'_>) {
-    config.service(call_hook).service(get_hook_run);
+pub fn register(routes: &mut Registry<'_>) {
+    routes.service(call_hook).service(get_hook_run);
 }
 
 /// Every parameter but `wait` is a variable.

@@ -4,9 +4,9 @@ use super::prelude::*;
 use crate::api::extract::Keys;
 use crate::model::hook::{EndpointChange, NewEndpoint, RevealedEndpoint, SharedEndpoint};
 
-pub fn register(config: &mut ServiceConfig<'_>) {
-    config.service(list_endpoints).service(create_endpoint).service(get_endpoint).service(update_endpoint);
-    config.service(rotate_endpoint).service(revoke_endpoint);
+pub fn register(routes: &mut Registry<'_>) {
+    routes.service(list_endpoints).service(create_endpoint).service(get_endpoint).service(update_endpoint);
+    routes.service(rotate_endpoint).service(revoke_endpoint);
 }
 
 fn with_url(request: &HttpRequest, revealed: RevealedEndpoint) -> RevealedEndpoint {

@@ -2,9 +2,9 @@ use super::prelude::*;
 use crate::model::job::{JobChange, JobFilter, JobUser, Naming, NewJob, SavedJob};
 use crate::model::pipeline::Pipeline;
 
-pub fn register(config: &mut ServiceConfig<'_>) {
-    config.service(list_jobs).service(create_job).service(get_job).service(replace_job).service(rename_job);
-    config.service(delete_job).service(list_job_pipelines).service(make_job_pipeline);
+pub fn register(routes: &mut Registry<'_>) {
+    routes.service(list_jobs).service(create_job).service(get_job).service(replace_job).service(rename_job);
+    routes.service(delete_job).service(list_job_pipelines).service(make_job_pipeline);
 }
 
 /// List the saved jobs

@@ -1,8 +1,8 @@
 use super::prelude::*;
 use crate::model::account::{Member, MemberChange, NewMember, RoleFilter};
 
-pub fn register(config: &mut ServiceConfig<'_>) {
-    config.service(list_members).service(add_member).service(get_member).service(update_member).service(remove_member);
+pub fn register(routes: &mut Registry<'_>) {
+    routes.service(list_members).service(add_member).service(get_member).service(update_member).service(remove_member);
 }
 
 /// List the members

@@ -15,6 +15,7 @@ mod jobs;
 mod members;
 mod notifications;
 mod pipelines;
+mod registry;
 mod runs;
 mod schedules;
 mod shares;
@@ -26,16 +27,16 @@ mod workspaces;
 
 use actix_web::dev::ResourceDef;
 use actix_web::{HttpRequest, Responder, web};
-use utoipa_actix_web::service_config::ServiceConfig;
 
+pub use self::registry::Registry;
 use super::contract;
 use super::problem::{ApiError, ApiResult};
 
 /// What every route file uses.
 mod prelude {
     pub use actix_web::{delete, get, patch, post, put};
-    pub use utoipa_actix_web::service_config::ServiceConfig;
 
+    pub use super::Registry;
     pub use crate::api::body::{Body, Draft};
     pub use crate::api::extract::{Api, Key, List};
     pub use crate::api::problem::ApiResult;
@@ -44,7 +45,7 @@ mod prelude {
     pub use crate::service::{Admin, Caller, Editor, Integrator, Owner, Part, Pauser, Precondition, Runner, Viewer};
 }
 
-pub fn register(config: &mut ServiceConfig<'_>) {
+pub fn register(routes: &mut Registry<'_>) {
     let resources = [
         status::register,
         auth::register,
@@ -70,7 +71,7 @@ pub fn register(config: &mut ServiceConfig<'_>) {
         events::register,
         aside_rows::register,
     ];
-    resources.iter().for_each(|register| register(config));
+    resources.iter().for_each(|register| register(routes));
 }
 
 pub async fn docs_index() -> impl Responder {

@@ -3,9 +3,9 @@ use actix_web::HttpResponse;
 use super::prelude::*;
 use crate::model::notification::{Delivery, DeliveryFilter, MailSettings, Notifications, TestReport};
 
-pub fn register(config: &mut ServiceConfig<'_>) {
-    config.service(get_mail_settings).service(set_mail_settings).service(test_mail_settings);
-    config.service(get_notifications).service(set_notifications).service(test_notifications).service(list_deliveries);
+pub fn register(routes: &mut Registry<'_>) {
+    routes.service(get_mail_settings).service(set_mail_settings).service(test_mail_settings);
+    routes.service(get_notifications).service(set_notifications).service(test_notifications).service(list_deliveries);
 }
 
 /// Read the workspace's mail settings

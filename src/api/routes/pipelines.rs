@@ -5,10 +5,10 @@ use crate::model::pipeline::{
     ValidationRequest,
 };
 
-pub fn register(config: &mut ServiceConfig<'_>) {
-    config.service(list_pipelines).service(create_pipeline).service(validate_pipeline).service(get_pipeline);
-    config.service(update_pipeline).service(delete_pipeline).service(get_definition).service(set_definition);
-    config.service(publish_pipeline).service(pause_pipeline);
+pub fn register(routes: &mut Registry<'_>) {
+    routes.service(list_pipelines).service(create_pipeline).service(validate_pipeline).service(get_pipeline);
+    routes.service(update_pipeline).service(delete_pipeline).service(get_definition).service(set_definition);
+    routes.service(publish_pipeline).service(pause_pipeline);
 }
 
 /// List the pipelines

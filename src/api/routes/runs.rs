@@ -2,8 +2,8 @@ use super::prelude::*;
 use crate::api::extract::{IdempotencyKey, Params};
 use crate::model::run::{NewRun, NoOptions, Run, Wait};
 
-pub fn register(config: &mut ServiceConfig<'_>) {
-    config.service(start_run).service(start_job_run).service(get_run).service(cancel_run).service(retry_run);
+pub fn register(routes: &mut Registry<'_>) {
+    routes.service(start_run).service(start_job_run).service(get_run).service(cancel_run).service(retry_run);
 }
 
 fn started(run: Run) -> ApiResult {

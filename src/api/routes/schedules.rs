@@ -1,8 +1,8 @@
 use super::prelude::*;
 use crate::model::schedule::{PreviewRequest, Schedule, SchedulePreview, ScheduleState, ScheduleSwitch, SkippedSlot};
 
-pub fn register(config: &mut ServiceConfig<'_>) {
-    config
+pub fn register(routes: &mut Registry<'_>) {
+    routes
         .service(get_schedule)
         .service(set_schedule)
         .service(switch_schedule)

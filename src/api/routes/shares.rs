@@ -4,9 +4,9 @@ use super::prelude::*;
 use crate::api::extract::Keys;
 use crate::model::sharing::{LockRequest, LockState, NewShare, Share};
 
-pub fn register(config: &mut ServiceConfig<'_>) {
-    config.service(list_shares).service(share_pipeline).service(unshare_pipeline);
-    config.service(get_lock).service(take_lock).service(release_lock);
+pub fn register(routes: &mut Registry<'_>) {
+    routes.service(list_shares).service(share_pipeline).service(unshare_pipeline);
+    routes.service(get_lock).service(take_lock).service(release_lock);
 }
 
 /// List who a pipeline is shared with

@@ -5,8 +5,8 @@ use utoipa::ToSchema;
 use super::prelude::*;
 use crate::api::contract;
 
-pub fn register(config: &mut ServiceConfig<'_>) {
-    config.service(get_health).service(get_readiness).service(get_contract);
+pub fn register(routes: &mut Registry<'_>) {
+    routes.service(get_health).service(get_readiness).service(get_contract);
 }
 
 #[derive(Serialize, ToSchema)]

@@ -5,9 +5,9 @@ use crate::model::job::{Naming, SavedJob};
 use crate::model::step::Step;
 use crate::model::step_edit::{NewStep, Placement, StepChange, StepList, StepRemoval};
 
-pub fn register(config: &mut ServiceConfig<'_>) {
-    config.service(list_steps).service(add_step).service(get_step).service(replace_step).service(remove_step);
-    config.service(move_step).service(save_step_as_job);
+pub fn register(routes: &mut Registry<'_>) {
+    routes.service(list_steps).service(add_step).service(get_step).service(replace_step).service(remove_step);
+    routes.service(move_step).service(save_step_as_job);
 }
 
 /// List the active version's steps

@@ -1,9 +1,9 @@
 use super::prelude::*;
 use crate::model::sync_state::{CursorChange, ResetRequest, SyncState};
 
-pub fn register(config: &mut ServiceConfig<'_>) {
-    config.service(get_sync_state).service(set_cursor).service(reset_sync_state);
-    config.service(get_job_sync_state).service(set_job_cursor).service(reset_job_sync_state);
+pub fn register(routes: &mut Registry<'_>) {
+    routes.service(get_sync_state).service(set_cursor).service(reset_sync_state);
+    routes.service(get_job_sync_state).service(set_job_cursor).service(reset_job_sync_state);
 }
 
 /// Read how far each incremental stream has got

@@ -4,9 +4,9 @@ use crate::model::pipeline::{NewVersion, Pipeline, Validation, Version, VersionS
 use crate::model::sync_state::SyncDecision;
 use crate::model::version_diff::VersionComparison;
 
-pub fn register(config: &mut ServiceConfig<'_>) {
-    config.service(list_versions).service(create_version).service(get_version).service(delete_version);
-    config.service(compare_versions).service(validate_version).service(activate_version);
+pub fn register(routes: &mut Registry<'_>) {
+    routes.service(list_versions).service(create_version).service(get_version).service(delete_version);
+    routes.service(compare_versions).service(validate_version).service(activate_version);
 }
 
 /// List a pipeline's versions

@@ -1,8 +1,8 @@
 use super::prelude::*;
 use crate::model::account::{Workspace, WorkspaceName};
 
-pub fn register(config: &mut ServiceConfig<'_>) {
-    config.service(list_workspaces).service(create_workspace).service(get_workspace).service(rename_workspace);
+pub fn register(routes: &mut Registry<'_>) {
+    routes.service(list_workspaces).service(create_workspace).service(get_workspace).service(rename_workspace);
 }
 
 /// List the caller's workspaces
