@@ -77,6 +77,19 @@ services:
       --disable-version-check --smtp-disable-rdns --smtp-auth-accept-any --smtp-require-starttls
       --smtp-tls-cert /tls/server.pem --smtp-tls-key /tls/server.key
 
+  test-minio:
+    profiles: [test]
+    image: quay.io/minio/minio:RELEASE.2025-01-20T14-49-07Z
+    ports: ["127.0.0.1::9000"]
+    environment:
+      MINIO_ROOT_USER: acequia
+      MINIO_ROOT_PASSWORD: ${TEST_PASSWORD:-}
+    entrypoint: ["sh", "-c", "mkdir -p /data/acequia && exec minio server /data"]
+    healthcheck:
+      test: ["CMD", "mc", "ready", "local"]
+      interval: 1s
+      retries: 60
+
 volumes:
   data:
   postgres:

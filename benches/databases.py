@@ -63,6 +63,14 @@ class Postgres:
             cursor.itersize = 10_000
             yield from cursor.execute(f"SELECT * FROM {table}")
 
+    def one(self, query: str) -> tuple[Any, ...] | None:
+        with psycopg.connect(self.url) as session:
+            return session.execute(query).fetchone()
+
+    def copy_out(self, statement: str, path: Path) -> None:
+        with psycopg.connect(self.url) as session, session.cursor().copy(statement) as rows, path.open("wb") as file:
+            file.writelines(rows)
+
     def own_digest(self, tables: list[str]) -> list[Any]:
         """Quicker than `digest`, for two databases of this engine. It covers the keys too."""
         keys = "SELECT count(*) FROM pg_index WHERE indisprimary AND indrelid = '{0}'::regclass"

@@ -1,6 +1,6 @@
 """One copy by one peer, in a process of its own: peers.py PEER SOURCE_URL DESTINATION_URL TABLE...
 
-It prints the seconds and the peak memory. Starting Python and loading the peer are not in the time.
+For files, the two are a database and a path. It prints the seconds and the peak memory. Starting Python and loading the peer are not in the time.
 """
 
 import os
@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 from importlib import resources
+from typing import Any
 
 import psycopg
 
@@ -43,12 +44,27 @@ def with_apitap_merge(source: str, destination: str, tables: list[str]) -> Copy:
     return lambda: apitap.transfer(source, destination, table=tables[0], mode="merge", cursor="seen")
 
 
-def with_duckdb(source: str, destination: str, tables: list[str]) -> Copy:
+def duckdb_session() -> Any:
     import duckdb
 
     session = duckdb.connect()
     package = resources.files("duckdb_extension_postgres_scanner")
     session.load_extension(str(next(package.glob("**/postgres_scanner.duckdb_extension"))))
+    return session
+
+
+def with_duckdb_load(database: str, file: str, _tables: list[str]) -> Copy:
+    session = duckdb_session()
+    return lambda: session.execute(f"ATTACH '{database}' AS pg (TYPE postgres); CREATE TABLE pg.events AS FROM '{file}'")
+
+
+def with_duckdb_export(database: str, file: str, _tables: list[str]) -> Copy:
+    session, options = duckdb_session(), "(COMPRESSION zstd)" if file.endswith("parquet") else ""
+    return lambda: session.execute(f"ATTACH '{database}' AS pg (TYPE postgres); COPY pg.events TO '{file}' {options}")
+
+
+def with_duckdb(source: str, destination: str, tables: list[str]) -> Copy:
+    session = duckdb_session()
 
     def copy() -> None:
         session.execute(
@@ -70,7 +86,7 @@ def with_pg_dump(source: str, destination: str, _tables: list[str]) -> Copy:
     return copy
 
 
-PEERS = {"apitap": with_apitap, "apitap-merge": with_apitap_merge, "duckdb": with_duckdb, "pg_dump": with_pg_dump}
+PEERS = {"apitap": with_apitap, "apitap-merge": with_apitap_merge, "duckdb": with_duckdb, "duckdb-load": with_duckdb_load, "duckdb-export": with_duckdb_export, "pg_dump": with_pg_dump}
 
 if __name__ == "__main__":
     peer, source_url, destination_url, *names = sys.argv[1:]

@@ -2,13 +2,15 @@
 
 use std::fs::OpenOptions;
 use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use clap::{ArgAction, Args, value_parser};
 use secrecy::{ExposeSecret, SecretString};
 
+use crate::connectors;
+use crate::model::s3_connection::S3Input;
 use crate::store::Location;
 
 const MIN_KEY_CHARS: usize = 32;
@@ -28,15 +30,39 @@ pub struct Storage {
 }
 
 #[derive(Debug, Args)]
+struct DatasetBucket {
+    /// Keeps datasets in a bucket, as s3://BUCKET/PREFIX [default: "datasets" in the data folder]
+    #[arg(long, env = "ACEQUIA_DATASETS_URL")]
+    datasets_url: Option<String>,
+    /// The address of that bucket's store [default: Amazon S3]
+    #[arg(long, env = "ACEQUIA_DATASETS_ENDPOINT")]
+    datasets_endpoint: Option<String>,
+    /// That bucket's region [default: us-east-1]
+    #[arg(long, env = "ACEQUIA_DATASETS_REGION")]
+    datasets_region: Option<String>,
+    /// The key for that bucket
+    #[arg(long, env = "ACEQUIA_DATASETS_ACCESS_KEY_ID")]
+    datasets_access_key_id: Option<String>,
+    /// That key's secret
+    #[arg(long, env = "ACEQUIA_DATASETS_SECRET_ACCESS_KEY", hide_env_values = true)]
+    datasets_secret_access_key: Option<SecretString>,
+}
+
+#[derive(Debug, Args)]
 pub struct Settings {
     #[command(flatten)]
     pub storage: Storage,
     /// The address and port to serve on
     #[arg(long, env = "ACEQUIA_LISTEN", default_value = "127.0.0.1:8080")]
     pub listen: String,
-    /// The only folder that SQLite connections can reach [default: "files" in the data folder]
+    /// The only folder that SQLite and files connections can reach [default: "files" in the data folder]
     #[arg(long, env = "ACEQUIA_FILES_DIR")]
     files_dir: Option<PathBuf>,
+    #[command(flatten)]
+    datasets: DatasetBucket,
+    /// The largest file that can be uploaded, in MB
+    #[arg(long, env = "ACEQUIA_MAX_UPLOAD_MB", default_value_t = 10_240, value_parser = value_parser!(u32).range(1..))]
+    pub max_upload_mb: u32,
     /// The first admin's address; first start only
     #[arg(long, env = "ACEQUIA_ADMIN_EMAIL", default_value = "admin@localhost")]
     pub admin_email: String,
@@ -145,6 +171,38 @@ fn write_private(path: &Path, text: &str) -> std::io::Result<()> {
 impl Settings {
     pub fn files_dir(&self) -> PathBuf {
         self.files_dir.clone().unwrap_or_else(|| self.storage.data_dir.join("files"))
+    }
+
+    pub fn datasets_dir(&self) -> PathBuf {
+        self.storage.data_dir.join("datasets")
+    }
+
+    pub fn datasets_storage(&self) -> anyhow::Result<connectors::Storage> {
+        let set = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
+        let own = &self.datasets;
+        let Some(url) = set(&own.datasets_url) else {
+            ensure!(
+                set(&own.datasets_endpoint).or(set(&own.datasets_access_key_id)).is_none(),
+                "a bucket for datasets needs ACEQUIA_DATASETS_URL"
+            );
+            std::fs::DirBuilder::new().recursive(true).mode(0o700).create(self.datasets_dir())?;
+            return Ok(connectors::Storage::on_disk(self.datasets_dir().canonicalize()?, None));
+        };
+        let place = url.strip_prefix("s3://").context("ACEQUIA_DATASETS_URL must be s3://BUCKET/PREFIX")?;
+        let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
+        let input = S3Input {
+            bucket: bucket.into(),
+            prefix: Some(prefix.into()),
+            endpoint: set(&own.datasets_endpoint),
+            region: set(&own.datasets_region),
+            access_key_id: set(&own.datasets_access_key_id),
+            secret_access_key: own.datasets_secret_access_key.clone(),
+            ..S3Input::default()
+        };
+        let storage = input.split().and_then(|(settings, secrets)| connectors::Storage::in_bucket(&settings, &secrets));
+        storage.map_err(|fault| {
+            anyhow::anyhow!("the bucket for datasets: its {}: {}", fault.pointer.trim_start_matches('/'), fault.detail)
+        })
     }
 
     /// Present where scripts are allowed. It is looked up now, since a script gets neither our `PATH` nor our folder.

@@ -3,8 +3,22 @@
 use std::path::{Path, PathBuf};
 
 /// Each may import only from those after it.
-const LAYERS: [&str; 11] =
-    ["cli", "config", "api", "service", "runner", "jobs", "store", "connectors", "engine", "net", "model"];
+const LAYERS: [&str; 14] = [
+    "cli",
+    "config",
+    "api",
+    "service",
+    "runner",
+    "jobs",
+    "datasets",
+    "keeper",
+    "store",
+    "connectors",
+    "formats",
+    "engine",
+    "net",
+    "model",
+];
 
 fn sources(folder: &Path) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
@@ -23,7 +37,7 @@ fn modules_know_only_what_they_may() {
         let mut forbidden: Vec<_> = LAYERS[..layer].iter().map(|above| format!("crate::{above}")).collect();
         let words: &[&str] = match top {
             "engine" => &["postgres", "sqlite", "mysql", "crate::model::account", "crate::model::run", "crate::net"],
-            "connectors" => &["crate::model::account", "crate::model::run", "crate::model::pipeline"],
+            "connectors" | "formats" => &["crate::model::account", "crate::model::run", "crate::model::pipeline"],
             "store" => &["crate::connectors", "crate::engine"],
             "api" => &["crate::store", "crate::connectors", "crate::runner"],
             "model" => &["tokio", "std::fs"],

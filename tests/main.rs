@@ -5,6 +5,8 @@
 mod support;
 
 mod api;
+mod datasets;
+mod files;
 mod house;
 mod mysql;
 mod postgres;

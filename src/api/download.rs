@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::problem::{ApiError, ApiResult};
+use crate::formats::disarm;
 use crate::model::aside::DownloadFormat;
 use crate::model::list::{ListQuery, Page, SortKey};
 use crate::service::{self, Error};
@@ -56,15 +57,10 @@ fn render<T: Serialize>(items: &[T], format: DownloadFormat, columns: &[&str], i
     Ok(writer.into_inner().map_err(|error| failed(&error))?.into())
 }
 
-/// A spreadsheet may also cut a line at semicolons and tabs, so a formula is disarmed after those too.
 fn cell(value: Option<&Value>) -> String {
-    let disarm = |part: &str| match part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']) {
-        true => format!("'{part}"),
-        false => part.to_owned(),
-    };
     match value {
         None | Some(Value::Null) => String::new(),
-        Some(Value::String(text)) => text.split_inclusive([';', '\t', '\r', '\n']).map(disarm).collect(),
+        Some(Value::String(text)) => disarm(text),
         Some(Value::Array(items)) => items.iter().map(|item| cell(Some(item))).collect::<Vec<_>>().join(", "),
         Some(value) => value.to_string(),
     }

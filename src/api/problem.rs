@@ -129,6 +129,7 @@ impl ApiError {
             Error::NoHook => (Status::NOT_FOUND, Code::NotFound),
             Error::Expired => (Status::GONE, Code::Expired),
             Error::BadSignature(_) => (Status::UNAUTHORIZED, Code::InvalidSignature),
+            Error::UploadTooLarge(_) => (Status::PAYLOAD_TOO_LARGE, Code::BodyTooLarge),
             Error::Paused => (Status::SERVICE_UNAVAILABLE, Code::Paused),
             Error::PreconditionFailed => (Status::PRECONDITION_FAILED, Code::PreconditionFailed),
             Error::Invalid(_) => (Status::UNPROCESSABLE_ENTITY, Code::ValidationFailed),

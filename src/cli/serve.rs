@@ -15,6 +15,7 @@ use super::demo;
 use crate::api;
 use crate::config::Settings;
 use crate::connectors::Connectors;
+use crate::datasets::Datasets;
 use crate::engine::budget::Budget;
 use crate::jobs::Workshop;
 use crate::net::files::FilesFolder;
@@ -39,20 +40,30 @@ pub async fn serve(settings: Settings, with_demo: bool, data_runtime: tokio::run
     if sole_use.is_some() {
         let mut tx = store.write().await?;
         tx.expire_leases().await?;
+        tx.expire_holds().await?;
         tx.commit().await?;
     }
 
-    let private: Vec<_> = own_file.into_iter().chain([storage.key_file()]).collect();
+    let datasets = Datasets::new(store.clone(), settings.datasets_storage()?);
+    let private: Vec<_> = own_file.into_iter().chain([storage.key_file(), settings.datasets_dir()]).collect();
     let files = FilesFolder::open(&settings.files_dir(), &private).context("the files folder can't be opened")?;
     let budget = Budget::new((settings.memory_budget_mb as usize) << 20);
     let workshop = Arc::new(Workshop {
         connectors: Connectors::new(files),
+        datasets,
+        store: store.clone(),
         budget,
         runtime: data_runtime,
         python: settings.python()?,
     });
     let runner = Runner::new(store.clone(), workshop.clone(), settings.max_runs.into());
-    let service = Arc::new(Service::new(store.clone(), workshop, runner.clone(), settings.access_token_seconds)?);
+    let service = Arc::new(Service::new(
+        store.clone(),
+        workshop,
+        runner.clone(),
+        settings.access_token_seconds,
+        u64::from(settings.max_upload_mb) << 20,
+    )?);
     let first =
         service.accounts().set_up(&settings.admin_email, settings.admin_password()).await.context("the first admin")?;
     if let Some(password) = first.filter(|_| settings.admin_password().is_none()) {
@@ -128,6 +139,7 @@ async fn prune(service: Arc<Service>, retention_days: u32) {
     if let Err(error) = service.accounts().prune().await {
         tracing::warn!(%error, "expired sessions could not be removed");
     }
+    service.sweep_datasets().await;
     if retention_days > 0
         && let Err(error) = service.prune_runs(retention_days).await
     {

@@ -1,6 +1,7 @@
 //! One folder for each kind of system. Connectors know nothing of users, runs or the store.
 
 mod console;
+mod files;
 mod http;
 mod mysql;
 mod pool;
@@ -22,12 +23,14 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 
 pub use self::console::{Access, Console, Leaving};
+pub use self::files::{Files, Storage};
 pub use self::http::HttpApi;
 use self::pool::{Lender, Pools, digest};
 pub use self::splice::{Lexicon, standard_literal};
 pub use self::tap::Tap;
 use crate::engine::catalog::Capabilities;
 use crate::engine::destination::Destination;
+use crate::engine::keeper::Keeper;
 use crate::engine::source::Source;
 use crate::engine::{Error, ErrorKind, Result};
 use crate::model::connection::{ConnectionType, Secrets, Settings};
@@ -50,6 +53,7 @@ const MAX_CACHED_APIS: usize = 256;
 
 enum Connector {
     Database(Box<dyn Database>),
+    Folder(Storage),
     Http(Arc<HttpApi>),
 }
 
@@ -69,12 +73,13 @@ struct Probe {
     writing: Result<()>,
 }
 
-/// `None` for a system that is not a database.
-pub fn database_traits(kind: ConnectionType) -> Option<(&'static Capabilities, &'static Lexicon)> {
+/// `None` for a system that has no rows. Only a database has a lexicon.
+pub fn traits(kind: ConnectionType) -> Option<(&'static Capabilities, Option<&'static Lexicon>)> {
     match kind {
-        ConnectionType::Postgres => Some((&postgres::CAPABILITIES, &postgres::LEXICON)),
-        ConnectionType::Mysql => Some((&mysql::CAPABILITIES, &mysql::LEXICON)),
-        ConnectionType::Sqlite => Some((&sqlite::CAPABILITIES, &sqlite::LEXICON)),
+        ConnectionType::Postgres => Some((&postgres::CAPABILITIES, Some(&postgres::LEXICON))),
+        ConnectionType::Mysql => Some((&mysql::CAPABILITIES, Some(&mysql::LEXICON))),
+        ConnectionType::Sqlite => Some((&sqlite::CAPABILITIES, Some(&sqlite::LEXICON))),
+        ConnectionType::Files | ConnectionType::S3 => Some((&files::CAPABILITIES, None)),
         ConnectionType::Http => None,
     }
 }
@@ -99,6 +104,11 @@ impl Connectors {
             }
             Settings::Mysql(server) => Box::new(Lender::new(self.mysql.get(server, secrets, *read_only)?, tap.clone())),
             Settings::Sqlite(file) => Box::new(sqlite::File::locate(&self.files, file, *read_only, tap.clone())?),
+            Settings::Files(folder) => {
+                let root = self.files.resolve_folder(&folder.path).map_err(|problem| Fault::new("/path", problem))?;
+                return Ok(Connector::Folder(Storage::on_disk(root, Some(self.files.clone()))));
+            }
+            Settings::S3(bucket) => return Storage::in_bucket(bucket, secrets).map(Connector::Folder),
             Settings::Http(api) => {
                 let (mut apis, key) = (self.apis.lock(), digest(api, secrets, *read_only));
                 let api = apis.remove(&key).map_or_else(|| HttpApi::new(api, secrets, *read_only).map(Arc::new), Ok)?;
@@ -115,27 +125,25 @@ impl Connectors {
         self.connector(endpoint).map_err(|fault| Error::new(ErrorKind::Name, fault.detail))
     }
 
-    fn database(&self, endpoint: &Endpoint) -> Result<Box<dyn Database>> {
-        match self.usable(endpoint)? {
-            Connector::Database(database) => Ok(database),
-            Connector::Http(_) => Err(Error::refused("an `http` connection has no tables")),
-        }
-    }
-
     pub fn api(&self, endpoint: &Endpoint) -> Result<Arc<HttpApi>> {
         match self.usable(endpoint)? {
             Connector::Http(api) => Ok(api),
             Connector::Database(_) => Err(Error::refused("it is a database, and this needs an `http` connection")),
+            Connector::Folder(_) => Err(Error::refused("it holds files, and this needs an `http` connection")),
         }
     }
 
     pub async fn console(&self, endpoint: &Endpoint) -> Result<Box<dyn Console>> {
-        self.database(endpoint)?.console().await
+        match self.usable(endpoint)? {
+            Connector::Database(database) => database.console().await,
+            Connector::Folder(_) | Connector::Http(_) => Err(Error::refused("it is not a database")),
+        }
     }
 
     async fn probe(&self, endpoint: &Endpoint) -> Result<Probe> {
         match self.usable(endpoint)? {
             Connector::Database(database) => database.probe().await,
+            Connector::Folder(storage) => storage.probe(!endpoint.read_only).await,
             Connector::Http(api) => api.probe().await,
         }
     }
@@ -146,17 +154,26 @@ impl Connectors {
     }
 
     pub async fn source(&self, endpoint: &Endpoint) -> Result<Arc<dyn Source>> {
-        self.database(endpoint)?.source().await
+        match self.usable(endpoint)? {
+            Connector::Database(database) => database.source().await,
+            Connector::Folder(storage) => Ok(Arc::new(Files::in_folder(storage))),
+            Connector::Http(_) => Err(no_tables()),
+        }
     }
 
-    pub async fn destination(&self, endpoint: &Endpoint) -> Result<Arc<dyn Destination>> {
+    /// `keeper` is for a destination that can't keep its own checkpoints.
+    pub async fn destination(&self, endpoint: &Endpoint, keeper: Arc<dyn Keeper>) -> Result<Arc<dyn Destination>> {
         check_writable(endpoint)?;
-        self.compared(endpoint).await
+        self.compared(endpoint, keeper).await
     }
 
     /// A destination that is only looked at, and so may be read-only.
-    pub async fn compared(&self, endpoint: &Endpoint) -> Result<Arc<dyn Destination>> {
-        self.database(endpoint)?.destination().await
+    pub async fn compared(&self, endpoint: &Endpoint, keeper: Arc<dyn Keeper>) -> Result<Arc<dyn Destination>> {
+        match self.usable(endpoint)? {
+            Connector::Database(database) => database.destination().await,
+            Connector::Folder(storage) => Ok(Arc::new(files::Folder::new(storage, keeper))),
+            Connector::Http(_) => Err(no_tables()),
+        }
     }
 
     pub async fn test(&self, endpoint: &Endpoint, usage: Option<Usage>) -> TestResult {
@@ -181,6 +198,10 @@ impl Connectors {
             warnings: others.map(Error::to_string).collect(),
         }
     }
+}
+
+fn no_tables() -> Error {
+    Error::refused("an `http` connection has no tables")
 }
 
 fn check_writable(endpoint: &Endpoint) -> Result<()> {

@@ -3,15 +3,24 @@ use std::collections::HashMap;
 use async_trait::async_trait;
 
 use super::{Error, ErrorKind, Result};
-use crate::model::connection::ConnectionType;
 use crate::model::name::quoted_list;
 use crate::model::table::{CatalogEntry, Table};
 use crate::model::table_name::TableName;
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Medium {
+    Database,
+    /// Each load writes a file, and nothing is known of the ones before.
+    Files,
+    /// It keeps each table as its source defines it, and publishes all of a step's tables together.
+    Dataset,
+}
+
 /// What an engine can do, as data for validation and planning.
 #[derive(Debug)]
 pub struct Capabilities {
-    pub engine: ConnectionType,
+    pub engine: &'static str,
+    pub medium: Medium,
     pub schemas: bool,
     /// Its schemas are whole databases, so a pattern without one keeps to the connection's own.
     pub schemas_are_databases: bool,
@@ -30,6 +39,26 @@ pub struct Capabilities {
     pub fold_table: fn(&str) -> String,
     /// The spelling under which two column names are the same.
     pub fold_column: fn(&str) -> String,
+}
+
+impl Capabilities {
+    /// Of a medium with no engine behind it, and so with none of an engine's limits.
+    pub const fn plain(engine: &'static str, medium: Medium) -> Self {
+        Self {
+            engine,
+            medium,
+            schemas: matches!(medium, Medium::Dataset),
+            schemas_are_databases: false,
+            shared_index_names: false,
+            narrow_keys: false,
+            zero_dates: false,
+            dynamic_types: false,
+            single_writer: false,
+            max_name_bytes: usize::MAX,
+            fold_table: str::to_owned,
+            fold_column: str::to_owned,
+        }
+    }
 }
 
 #[async_trait]

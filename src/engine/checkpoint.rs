@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::cursor::{CursorKind, Position, Transactions};
 use super::hash_list::Digest;
 use super::{Error, Result};
-use crate::model::sync_record::{KnownColumn, SyncRecord};
+use crate::model::sync_record::{KnownColumn, LoadedFile, Standing, SyncRecord};
 
 /// A stream's latest publish, as its destination has it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -47,6 +47,8 @@ pub struct Note {
     pub columns: Vec<KnownColumn>,
     pub repairs: String,
     pub cursor: Option<CursorNote>,
+    /// The files whose rows the table has.
+    pub files: Vec<LoadedFile>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -94,6 +96,15 @@ enum Versioned {
 }
 
 impl Note {
+    /// The record gets its list of files only now, so that the text has it once.
+    pub fn receipt(&self, rows_written: u64) -> Receipt {
+        let mut receipt = Receipt { rows_written, ..self.receipt.clone() };
+        if let Some(SyncRecord { standing: Standing::Synced(progress), .. }) = &mut receipt.record {
+            progress.files.clone_from(&self.files);
+        }
+        receipt
+    }
+
     pub fn into_text(self) -> Result<String> {
         serde_json::to_string(&Versioned::V1(self)).map_err(|error| Error::refused(error.to_string()))
     }
@@ -103,7 +114,7 @@ impl StreamState {
     pub fn read(&self) -> Result<Note> {
         let unreadable = |_| Error::refused("its checkpoint in the destination is damaged, or from a later release");
         let Versioned::V1(mut note) = serde_json::from_str(&self.note).map_err(unreadable)?;
-        note.receipt.rows_written = self.rows_written;
+        note.receipt = note.receipt(self.rows_written);
         Ok(note)
     }
 }

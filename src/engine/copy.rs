@@ -1,5 +1,6 @@
 //! Carries out a plan: each group of tables is read in one snapshot and published as one.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use tokio::sync::Semaphore;
@@ -8,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::aside::Shelf;
 use super::budget::Budget;
+use super::catalog::Medium;
 use super::checkpoint::States;
 use super::destination::{Claim, Destination};
 use super::group::Group;
@@ -42,6 +44,27 @@ pub(super) struct Running {
 }
 
 impl Copy {
+    /// Changes the tables as the plan needs, and returns why some could not be, by stream. `None` where the plan stands.
+    pub async fn alter(&self, plan: &Plan) -> Option<HashMap<String, Error>> {
+        let altered: Vec<_> = plan.groups.iter().flatten().filter(|stream| !stream.alterations.is_empty()).collect();
+        if altered.is_empty() || (plan.has_failures() && !self.continue_on_error) {
+            return None;
+        }
+        let mut blocked = HashMap::new();
+        for stream in altered {
+            let (into, changes) = (&stream.info.into, stream.alterations.iter().map(ToString::to_string));
+            let changes = changes.collect::<Vec<_>>().join(" and ");
+            match self.destination.alter(&stream.load, &stream.alterations).await {
+                Ok(()) => self.observer.warn(Some(into), &changes),
+                Err(error) => drop(
+                    blocked
+                        .insert(into.clone(), error.context(format!("\"{into}\" can't be changed so that {changes}"))),
+                ),
+            }
+        }
+        Some(blocked)
+    }
+
     /// Every stream of the plan ends with an outcome, unless the claim itself fails. `states` are those that the plan
     /// was made from.
     pub async fn run(self, mut plan: Plan, states: &States) -> Result<()> {
@@ -52,7 +75,7 @@ impl Copy {
         let Running { copy, stop, .. } = &*running;
 
         plan.announce(copy.observer.as_ref());
-        if !plan.failures.is_empty() && !copy.continue_on_error {
+        if plan.has_failures() && !copy.continue_on_error {
             stop.cancel();
         }
         let streams: Vec<_> = plan.groups.iter().flatten().map(|stream| stream.info.into.clone()).collect();
@@ -96,7 +119,12 @@ impl Running {
                     (ErrorKind::Canceled, _) => Outcome::Canceled,
                     (_, 1) => Outcome::Failed(error),
                     (_, tied) => {
-                        let message = format!("{error} ({tied} tables tied by foreign keys fail together)");
+                        let tie = if self.copy.destination.capabilities().medium == Medium::Dataset {
+                            "of one dataset"
+                        } else {
+                            "tied by foreign keys"
+                        };
+                        let message = format!("{error} ({tied} tables {tie} fail together)");
                         Outcome::Failed(Error::new(error.kind, message))
                     }
                 };

@@ -15,6 +15,7 @@ use super::checkpoint::States;
 use super::hash_list::HashList;
 use super::source::{Source, WireFormat};
 use super::value::{Cell, holds};
+use crate::model::file_options::FileOptions;
 use crate::model::table::{Column, Index, Table};
 use crate::model::table_name::TableName;
 use crate::model::types::{LogicalType, NativeType};
@@ -41,8 +42,20 @@ pub trait Destination: Dialect + Send + Sync {
     /// Where a table goes when its name has no schema.
     fn default_schema(&self) -> Option<&str>;
 
+    /// Takes in what others have published, where it does not look afresh each time.
+    async fn refresh(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The table that the name stands for, where it may be another spelling of one that is there.
+    fn locate(&self, name: TableName) -> TableName {
+        name
+    }
+
     /// Every name in the schemas that a new index must not take.
-    async fn taken_names(&self, schemas: &[String]) -> Result<Vec<TableName>>;
+    async fn taken_names(&self, _schemas: &[String]) -> Result<Vec<TableName>> {
+        Ok(Vec::new())
+    }
 
     /// Refuses a plan that the engine or the login can't carry out. It writes nothing.
     fn check(&self, plan: &TablePlan, state_schema: Option<&str>) -> Result<()>;
@@ -95,10 +108,14 @@ pub trait Dialect {
     fn column_type(&self, source: &Column, room: Room) -> (LogicalType, NativeType);
 
     /// A constant default for the column, where the engine can have one.
-    fn literal(&self, value: Cell<'_>, column: &Column) -> Option<String>;
+    fn literal(&self, _value: Cell<'_>, _column: &Column) -> Option<String> {
+        None
+    }
 
     /// The default that gives the current time in the column.
-    fn now(&self, column: &Column) -> Option<String>;
+    fn now(&self, _column: &Column) -> Option<String> {
+        None
+    }
 
     /// Whether a column could take the type of `wide` in place of that of `narrow` and keep every value.
     fn holds(&self, wide: &Column, narrow: &Column) -> bool {
@@ -137,6 +154,16 @@ pub trait Writer: Send {
     /// Ends the current bulk write. The next batch starts another. Where the plan `rejects`, one that fails has
     /// written nothing.
     async fn flush(&mut self) -> Result<()>;
+
+    /// After the last batch.
+    async fn finish(&mut self) -> Result<()> {
+        self.flush().await
+    }
+
+    /// Whether it can go on after it has refused a row.
+    fn survives_bad_rows(&self) -> bool {
+        false
+    }
 }
 
 /// A worker's right to publish.
@@ -191,6 +218,9 @@ pub struct TablePlan {
     pub auxiliary: bool,
     /// Bad rows are set aside, so its writers must show them at once.
     pub rejects: bool,
+    /// The source is not known to hold each value of the table's key only once.
+    pub key_is_unproven: bool,
+    pub files: FileOptions,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -35,6 +35,16 @@ struct Member<'a> {
     ledger: Option<Arc<HashList>>,
 }
 
+impl Member<'_> {
+    fn mark_synced(&mut self, run: uuid::Uuid, (cursor, floor): (Option<String>, Option<String>)) {
+        if let Some(record) = self.note.receipt.record.as_mut().filter(|record| record.basis.is_incremental()) {
+            let (into, columns) = (self.stream.info.into.clone(), self.note.columns.clone());
+            record.standing =
+                Standing::Synced(Progress { into, cursor, floor, run, at: now(), columns, files: Vec::new() });
+        }
+    }
+}
+
 impl<'a> Group<'a> {
     pub async fn load(running: &'a Arc<Running>, streams: &'a [Stream]) -> Result<Vec<Receipt>> {
         let mut group = running.unless_stopped(Self::begin(running, streams)).await?;
@@ -135,7 +145,10 @@ impl<'a> Group<'a> {
             owner.into_iter().for_each(|member| member.note.receipt.rows_read += moved.read);
         }
         for (member, window) in self.members.iter_mut().zip(windows) {
-            let Some(window) = window else { continue };
+            let Some(window) = window else {
+                member.mark_synced(copy.claim.run, (None, None));
+                continue;
+            };
             let (cursor, ledger) = window.finish().await?;
             if cursor.pending.is_some()
                 && member.stream.window.as_ref().is_some_and(|window| window.floor == cursor.floor)
@@ -145,18 +158,7 @@ impl<'a> Group<'a> {
                 copy.observer.warn(Some(&member.stream.info.into), warning);
             }
             let text = |position: Option<_>| position.map(|position| cursor.kind.text(position));
-            let (into, run) = (member.stream.info.into.clone(), copy.claim.run);
-            let progress = Progress {
-                into,
-                cursor: text(cursor.highest),
-                floor: text(cursor.floor),
-                run,
-                at: now(),
-                columns: member.note.columns.clone(),
-            };
-            if let Some(record) = &mut member.note.receipt.record {
-                record.standing = Standing::Synced(progress);
-            }
+            member.mark_synced(copy.claim.run, (text(cursor.highest), text(cursor.floor)));
             (member.note.cursor, member.ledger) = (Some(cursor), ledger.map(Arc::new));
         }
         Ok(())
@@ -205,7 +207,7 @@ impl<'a> Group<'a> {
         if member.stream.load.key.is_none() && *rows_written < staged {
             warn(&format!("a trigger skipped or diverted {} rows", staged - rows_written));
         }
-        Receipt { rows_written: *rows_written, ..member.note.receipt.clone() }
+        member.note.receipt(*rows_written)
     }
 
     /// A publish that was cut off may still have committed. The destination's states decide.

@@ -9,6 +9,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::aside::RejectBin;
+use super::catalog::Medium;
 use super::copy::Running;
 use super::destination::Load;
 use super::relay::{Moved, Relay};
@@ -77,7 +78,10 @@ pub(super) async fn fill(
     let copy = &running.copy;
     let mut tasks = Vec::new();
     for feed in feeds.into_iter().map(Arc::new) {
-        let in_order = feed.in_order || feed.request.ordered || copy.destination.capabilities().single_writer;
+        let (source, destination) = (copy.source.capabilities(), copy.destination.capabilities());
+        // The rows of a file have an order, which shows in any other file.
+        let keeps_order = source.medium != Medium::Database && destination.medium != Medium::Database;
+        let in_order = feed.in_order || feed.request.ordered || destination.single_writer || keeps_order;
         let partitions = copy.source.partitions(&feed.request, if in_order { 1 } else { copy.lanes_per_table });
         let may_spread = !in_order && partitions.len() == 1 && matches!(feed.request.origin, Origin::Table(..));
         tasks.extend(partitions.into_iter().map(|partition| Task { feed: feed.clone(), partition, may_spread }));

@@ -168,7 +168,7 @@ impl Outlet {
                 self.running.copy.observer.moved(&self.feed.into, 0, rows);
             }
         }
-        self.writer.flush().await.map(|()| staged)
+        self.writer.finish().await.map(|()| staged)
     }
 
     async fn write(&mut self, batch: RecordBatch) -> Result<u64> {
@@ -203,7 +203,9 @@ impl Outlet {
                 if error.kind != ErrorKind::Row {
                     return Err(error);
                 }
-                self.writer = self.load.clone().writer(self.feed.table).await?;
+                if !self.writer.survives_bad_rows() {
+                    self.writer = self.load.clone().writer(self.feed.table).await?;
+                }
                 if rows == 1 {
                     let (request, mut found) = (&self.feed.request, None);
                     each_row(&part, request, |cells| {

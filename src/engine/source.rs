@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::Result;
 use super::catalog::Catalog;
 use super::cursor::{CursorRange, Position, Timing, Writers};
+use super::files::FileSource;
 use super::value::{Cast, Cell, Rows, each_row};
+use super::{Error, Result};
 use crate::model::table::{Column, Table, TableKind};
 use crate::model::table_name::TableName;
 use crate::model::types::LogicalType;
@@ -15,7 +16,14 @@ use crate::model::types::LogicalType;
 #[async_trait]
 pub trait Source: Catalog {
     /// A query's columns, without reading its rows. The query must be one statement that changes nothing.
-    async fn describe_query(&self, query: &str, name: TableName) -> Result<Table>;
+    async fn describe_query(&self, _query: &str, _name: TableName) -> Result<Table> {
+        Err(no_sql())
+    }
+
+    /// Present where the tables are files.
+    fn files(&self) -> Option<&dyn FileSource> {
+        None
+    }
 
     /// Adds to a table's description what only a pass over all its rows can tell.
     async fn survey(&self, table: Table) -> Result<Table> {
@@ -23,7 +31,9 @@ pub trait Source: Catalog {
     }
 
     /// Has the server check the request's SQL and privileges, and estimate its rows if it can.
-    async fn check(&self, request: &ReadRequest) -> Result<Option<u64>>;
+    async fn check(&self, _request: &ReadRequest) -> Result<Option<u64>> {
+        Ok(None)
+    }
 
     /// The form in which rows of these columns can go undecoded to a server of the same engine.
     fn wire(&self, _columns: &[ReadColumn]) -> Option<Wire> {
@@ -38,12 +48,18 @@ pub trait Source: Catalog {
     /// Opens one snapshot of all the requests, or joins the snapshot of a reader that is still open.
     async fn open(&self, requests: &[Arc<ReadRequest>], join: Option<&str>) -> Result<Box<dyn Reader>>;
 
-    async fn timing(&self) -> Result<Timing>;
+    async fn timing(&self) -> Result<Timing> {
+        Err(no_sql())
+    }
 
     /// The highest cursor among the committed rows of the request, which has a range.
-    async fn highest(&self, request: &ReadRequest) -> Result<Option<Position>>;
+    async fn highest(&self, _request: &ReadRequest) -> Result<Option<Position>> {
+        Err(no_sql())
+    }
 
-    async fn writers(&self) -> Result<Writers>;
+    async fn writers(&self) -> Result<Writers> {
+        Err(no_sql())
+    }
 
     /// A reader that also sees rows that are not committed, where the engine has one.
     async fn open_uncommitted(&self) -> Result<Option<Box<dyn Reader>>> {
@@ -52,6 +68,10 @@ pub trait Source: Catalog {
 
     /// Returns once the queries of every dropped reader have been stopped on the server.
     async fn close(&self) {}
+}
+
+fn no_sql() -> Error {
+    Error::refused("queries and cursors need a database as their source")
 }
 
 /// Dropping a reader stops its query on the server.
@@ -219,6 +239,12 @@ impl Partition {
     pub fn condition(self, compare: impl Fn(&str, i128) -> String) -> Option<String> {
         let bounds = [self.from.map(|from| compare(">=", from)), self.until.map(|until| compare("<", until))];
         bounds.into_iter().flatten().reduce(|from, until| format!("{from} AND {until}"))
+    }
+
+    /// The items that it covers, where the source numbers them from 0.
+    pub fn of<T>(self, items: &[T]) -> &[T] {
+        let place = |bound: i128| (bound as usize).min(items.len());
+        &items[self.from.map_or(0, place)..self.until.map_or(items.len(), place)]
     }
 
     /// The outer ranges are open, so a stale idea of `start` and `end` loses no row.

@@ -21,7 +21,7 @@ pub struct Scratch {
     tail: Vec<u8>,
 }
 
-fn failed(error: std::io::Error) -> Error {
+pub fn unusable(error: std::io::Error) -> Error {
     Error::refused(format!("the temporary folder (TMPDIR) can't be used: {error}"))
 }
 
@@ -35,9 +35,9 @@ impl Scratch {
         if self.tail.len() >= IN_MEMORY_BYTES {
             let file = match &mut self.file {
                 Some(file) => file,
-                none => none.insert(tempfile::tempfile().map_err(failed)?),
+                none => none.insert(tempfile::tempfile().map_err(unusable)?),
             };
-            file.write_all(&self.tail).map_err(failed)?;
+            file.write_all(&self.tail).map_err(unusable)?;
             self.written += self.tail.len() as u64;
             self.tail.clear();
         }
@@ -47,7 +47,7 @@ impl Scratch {
     pub fn read(&self, offset: u64, length: usize, out: &mut Vec<u8>) -> Result<()> {
         let from_file = self.written.saturating_sub(offset).min(length as u64) as usize;
         out.resize(from_file, 0);
-        self.file.iter().try_for_each(|file| file.read_exact_at(out, offset)).map_err(failed)?;
+        self.file.iter().try_for_each(|file| file.read_exact_at(out, offset)).map_err(unusable)?;
         let start = offset.saturating_sub(self.written) as usize;
         out.extend_from_slice(&self.tail[start..start + length - from_file]);
         Ok(())

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use parking_lot::Mutex;
 
 use super::known::{Known, Sets};
-use super::{Endpoints, Workshop, expressions, http, replicate, script, sql, verify};
+use super::places::Places;
+use super::{Endpoints, Workshop, expressions, http, replicate, replicate_faults, script, sql, verify};
 use crate::engine::plan::Purpose;
 use crate::model::definition::Definition;
 use crate::model::fault::Fault;
@@ -68,7 +69,11 @@ impl<'a> Checker<'a> {
         let counts = || Sets::of(Counts::default().as_outputs().keys());
         let endpoints = self.endpoints;
         let (mut faults, sets) = match (step.job(), step.saved_job()) {
-            (Some(Job::Replicate(job)), _) => (replicate::check(job, endpoints, Purpose::Copy, &lookup), counts()),
+            (Some(Job::Replicate(job)), _) => {
+                let mut sets = counts();
+                sets.names.extend(job.destination.dataset().map(|_| replicate::DATASET_OUTPUT.to_owned()));
+                (replicate_faults::check(job, endpoints, Purpose::Copy, &lookup), sets)
+            }
             (Some(Job::Verify(job)), _) => (verify::check(job, endpoints, &lookup), counts()),
             (Some(Job::Sql(job)), _) => sql::check(job, endpoints, &lookup),
             (Some(Job::Http(call)), _) => {
@@ -124,9 +129,11 @@ pub async fn check_live(resolved: &Resolved, known: &[Fault], endpoints: &Endpoi
         if known.iter().any(|fault| fault.is_within(&placed.pointer)) {
             continue;
         }
-        let fed_earlier = written.contains(&job.source);
-        let found = replicate::check_live((&job, purpose), &scope, endpoints, &workshop.connectors, fed_earlier).await;
-        written.extend((purpose != Purpose::Verify).then_some(job.destination));
+        let fed_earlier = written.contains(&job.source.to_string());
+        let (step, run) = Default::default();
+        let places = Places { job: &job, workshop, endpoints, scope: &scope, step, run, first_run: run };
+        let found = replicate::check_live(places, purpose, fed_earlier).await;
+        written.extend((purpose != Purpose::Verify).then(|| job.destination.to_string()));
         all.faults.extend(found.faults.into_iter().map(|fault| fault.under(&placed.pointer)));
         all.warnings.extend(found.warnings.into_iter().map(|fault| fault.under(&placed.pointer)));
     }

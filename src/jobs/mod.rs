@@ -5,10 +5,13 @@ mod endpoints;
 pub mod expressions;
 mod http;
 mod known;
+mod places;
 mod replicate;
+mod replicate_faults;
 mod script;
 mod session;
 mod sql;
+mod upload;
 mod verify;
 
 use std::collections::HashSet;
@@ -22,7 +25,9 @@ use uuid::Uuid;
 
 pub use self::check::{Findings, Setting, check, check_live, undeclared};
 pub use self::endpoints::{Endpoints, endpoint};
+pub use self::upload::{Upload, upload};
 use crate::connectors::Connectors;
+use crate::datasets::Datasets;
 use crate::engine::aside::Shelf;
 use crate::engine::budget::Budget;
 use crate::engine::observer::Observer;
@@ -33,13 +38,15 @@ use crate::model::log::{Grain, LogLevel};
 use crate::model::scope::Scope;
 use crate::model::sync_record::{StateKey, StepSync};
 use crate::model::value::Values;
-use crate::store::Payload;
+use crate::store::{Payload, Store};
 
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
 
 /// What all jobs of the process share.
 pub struct Workshop {
     pub connectors: Connectors,
+    pub datasets: Datasets,
+    pub store: Store,
     pub budget: Budget,
     /// Data work has threads of its own, so that the API stays quick while it fills the cores.
     pub runtime: tokio::runtime::Handle,
@@ -121,7 +128,7 @@ fn check_size(outputs: &Values) -> engine::Result<()> {
 /// Faults of single streams go to the observer. An error means that the step failed as a whole.
 pub async fn run(job: Job, context: StepContext) -> Result<Values, Failure> {
     let outputs = match &job {
-        Job::Replicate(job) => replicate::run(job, context).await.map(|()| Values::new())?,
+        Job::Replicate(job) => replicate::run(job, context).await?,
         Job::Verify(job) => verify::run(job, context).await.map(|()| Values::new())?,
         Job::Sql(job) => sql::run(job, &context).await?,
         Job::Http(call) => http::run(call, &context).await?,

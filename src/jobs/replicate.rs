@@ -1,21 +1,57 @@
 //! The `replicate` job.
 
-use super::session::{Session, open_destination, open_source};
+use super::places::Places;
+use super::session::Session;
 use super::{Endpoints, Findings, StepContext};
-use crate::connectors::{Connectors, Lexicon, statements};
+use crate::connectors::{Lexicon, statements};
 use crate::engine::plan::{EntrySql, History, Planner, Purpose};
-use crate::engine::{Error, ErrorKind, Result, cursor};
+use crate::engine::{Error, ErrorKind, Result};
 use crate::model::fault::Fault;
-use crate::model::pattern::is_pattern;
-use crate::model::replicate::{Replicate, TableChoice, TableEntry, TableOptions};
+use crate::model::replicate::{Replicate, TableEntry, TableOptions};
 use crate::model::scope::Scope;
-use crate::model::table_name::TableName;
 use crate::model::template::{self, Lookup};
-use crate::model::value::Value;
+use crate::model::value::{Value, Values};
 use crate::model::variable;
 
+/// The output of a dump that has its dataset's name.
+pub const DATASET_OUTPUT: &str = "dataset";
+const NOT_CHECKED: &str = "not checked, since only a run has its variables";
+
+/// A value is part of one name. It can't lead to another folder, or become a pattern.
+fn fill_path(path: &str, lookup: Lookup<'_>) -> Result<String> {
+    let plain = |name: &str| match lookup(name)? {
+        value
+            if value
+                .text()
+                .is_some_and(|text| matches!(&text[..], "." | "..") || text.contains(['/', '\\', '*', '"'])) =>
+        {
+            Err(format!(
+                "the variable \"{name}\" stands in a path, so it can't be `.` or `..`, or hold a slash, `*` or `\"`"
+            ))
+        }
+        value => Ok(value),
+    };
+    template::fill_plainly(path, &plain).map_err(Error::refused)
+}
+
 /// With the field that an error is about.
-fn entry_sql(choice: &TableChoice, lexicon: &Lexicon, lookup: Lookup<'_>) -> Result<EntrySql, (&'static str, Error)> {
+pub(super) fn entry_sql(
+    job: &Replicate,
+    entry: &TableOptions,
+    lexicon: Option<&Lexicon>,
+    lookup: Lookup<'_>,
+) -> Result<EntrySql, (&'static str, Error)> {
+    let (choice, folder) = (&entry.choice, job.settings_of(entry).files.folder);
+    let path = |field, path: &Option<String>| {
+        path.as_ref().map(|path| fill_path(path, lookup)).transpose().map_err(|error| (field, error))
+    };
+    let paths = EntrySql {
+        name: path("", &choice.name)?,
+        into: path("/into", &choice.into)?,
+        folder: path("", &folder)?,
+        ..EntrySql::default()
+    };
+    let Some(lexicon) = lexicon else { return Ok(paths) };
     let in_query = |error| (if choice.bracketed { "" } else { "/query" }, error);
     let query = choice.query.clone().map(|query| if choice.bracketed { lexicon.requote(&query) } else { Ok(query) });
     let query = query.transpose().map_err(in_query)?;
@@ -24,7 +60,7 @@ fn entry_sql(choice: &TableChoice, lexicon: &Lexicon, lookup: Lookup<'_>) -> Res
         varying: query.as_deref().and_then(|query| varying_columns(query, lexicon).ok()).unwrap_or_default(),
         query: fill(&query).map_err(in_query)?,
         filter: fill(&choice.filter).map_err(|error| ("/where", error))?,
-        ..EntrySql::default()
+        ..paths
     })
 }
 
@@ -41,89 +77,32 @@ fn varying_columns(query: &str, lexicon: &Lexicon) -> Result<Vec<String>> {
 
 /// An entry whose variables are missing fails by itself.
 pub(super) fn all_sql(job: &Replicate, endpoints: &Endpoints, scope: &Scope) -> Result<Vec<Result<EntrySql>>> {
-    let (_, lexicon) = endpoints.database(&job.source)?;
-    let fill = |TableOptions { choice, .. }| {
-        let sql = entry_sql(&choice, lexicon, &|name| scope.get(name)).map_err(|(_, error)| error)?;
+    let (_, lexicon) = endpoints.traits(&job.source)?;
+    let fill = |entry: TableOptions| {
+        let sql = entry_sql(job, &entry, lexicon, &|name| scope.get(name)).map_err(|(_, error)| error)?;
         let declared =
-            choice.variables().into_iter().filter_map(|name| Some((variable::key(name), scope.declared(name)?)));
+            entry.choice.variables().into_iter().filter_map(|name| Some((variable::key(name), scope.declared(name)?)));
         Ok(EntrySql { declared: declared.collect(), ..sql })
     };
     Ok(job.tables.iter().map(TableEntry::options).map(fill).collect())
 }
 
-pub fn check(job: &Replicate, endpoints: &Endpoints, purpose: Purpose, lookup: Lookup<'_>) -> Vec<Fault> {
-    let mut faults = Vec::new();
-    for (pointer, name) in [("/source", &job.source), ("/destination", &job.destination)] {
-        faults.extend(endpoints.database(name).err().map(|error| Fault::new(pointer, error.message)));
-    }
-    let starts = job
-        .tables
-        .iter()
-        .enumerate()
-        .map(|(index, table)| (format!("/tables/{index}/start"), table.options().options.start));
-    for (pointer, start) in starts.chain([("/start".into(), job.options.start.clone())]) {
-        faults.extend(
-            start
-                .and_then(|start| cursor::check_value(&start.to_string()).err())
-                .map(|error| Fault::new(pointer, error.message)),
-        );
-    }
-    if let Ok((source, lexicon)) = endpoints.database(&job.source) {
-        if job.zero_dates.is_some() && !source.zero_dates {
-            faults.push(Fault::new("/zero_dates", format!("{} has no zero dates", source.engine)));
-        }
-        for (index, table) in job.tables.iter().enumerate() {
-            let error = entry_sql(&table.options().choice, lexicon, lookup).err();
-            faults.extend(error.map(|(field, error)| Fault::new(format!("/tables/{index}{field}"), error.message)));
-        }
-    }
-    let Ok((capabilities, _)) = endpoints.database(&job.destination) else { return faults };
-    if purpose != Purpose::Verify && endpoints.get(&job.destination).is_ok_and(|destination| destination.read_only) {
-        faults.push(Fault::new("/destination", format!("the connection \"{}\" is read-only", job.destination)));
-    }
-    let schema_options = [
-        ("/schema", job.schema.is_some()),
-        ("/preserve_schemas", job.preserves_schemas()),
-        ("/state_schema", job.state_schema.is_some()),
-    ];
-    for (pointer, _) in schema_options.into_iter().filter(|(_, given)| *given && !capabilities.schemas) {
-        faults.push(Fault::new(pointer, format!("{} has no schemas", capabilities.engine)));
-    }
-    for (index, table) in job.tables.iter().enumerate() {
-        if job.source == job.destination && lands_on_itself(job, &table.options().choice, capabilities.schemas) {
-            faults
-                .push(Fault::new(format!("/tables/{index}"), "it would be copied onto itself; set `into` or `schema`"));
-        }
-    }
-    faults
-}
-
-/// The cases that show without a catalog. The planner catches the rest.
-fn lands_on_itself(job: &Replicate, table: &TableChoice, has_schemas: bool) -> bool {
-    let Some(name) = table.name.as_ref().filter(|_| job.schema.is_none()) else { return false };
-    match &table.into {
-        Some(into) => into == name,
-        None => {
-            !has_schemas || job.preserves_schemas() || (!is_pattern(name) && TableName::parse(name).schema.is_none())
-        }
-    }
-}
-
 /// With `fed_earlier`, an earlier step writes to the source, so a table that is missing now may be there by then.
-pub async fn check_live(
-    (job, purpose): (&Replicate, Purpose),
-    scope: &Scope,
-    endpoints: &Endpoints,
-    connectors: &Connectors,
-    fed_earlier: bool,
-) -> Findings {
-    let mut found = Findings::default();
+pub async fn check_live(places: Places<'_>, purpose: Purpose, fed_earlier: bool) -> Findings {
+    let (mut found, Places { job, endpoints, scope, .. }) = (Findings::default(), &places);
+    if [&job.source, &job.destination]
+        .iter()
+        .filter_map(|place| place.dataset())
+        .any(|place| places.name_of(place).is_err())
+    {
+        found.warnings.push(Fault::new("", NOT_CHECKED));
+        return found;
+    }
     let mut report = |pointer: &str, error: Error| {
         let may_appear = fed_earlier && matches!(error.kind, ErrorKind::Undefined | ErrorKind::Name);
         if may_appear { &mut found.warnings } else { &mut found.faults }.push(Fault::new(pointer, error.message));
     };
-    let (source, destination) =
-        tokio::join!(open_source(job, endpoints, connectors), open_destination(job, endpoints, connectors, purpose));
+    let (source, destination) = tokio::join!(places.source(), places.destination(purpose));
     let source = source.map_err(|error| report("/source", error));
     let destination = destination.map_err(|error| report("/destination", error));
     let (Ok(source), Ok(destination)) = (source, destination) else { return found };
@@ -145,19 +124,21 @@ pub async fn check_live(
         report(&format!("/tables/{}", failure.entry), failure.error);
     }
     let unchecked = sql.iter().enumerate().filter(|(_, sql)| sql.is_err());
-    let unchecked = unchecked.map(|(entry, _)| (entry, "not checked, since only a run has its variables".to_owned()));
+    let unchecked = unchecked.map(|(entry, _)| (entry, NOT_CHECKED.to_owned()));
     let about_streams = plan.groups.iter().flatten().flat_map(|stream| {
         let texts = stream.warnings.iter().cloned().chain(stream.alterations.iter().map(ToString::to_string));
         texts.map(|text| (stream.entry, format!("{}: {text}", stream.info.name)))
     });
-    let warnings = plan.warnings.into_iter().chain(about_streams).chain(unchecked);
+    let idle = plan.idle.iter().map(|idle| (idle.entry, format!("{}: {} now", idle.info.name, idle.reason)));
+    let warnings = plan.warnings.into_iter().chain(about_streams).chain(idle).chain(unchecked);
     found.warnings.extend(warnings.map(|(entry, text)| Fault::new(format!("/tables/{entry}"), text)));
     found
 }
 
-pub async fn run(job: &Replicate, context: StepContext) -> Result<()> {
+pub async fn run(job: &Replicate, context: StepContext) -> Result<Values> {
+    let dataset = job.destination.dataset().map(|place| Places::of_step(job, &context).name_of(place)).transpose()?;
     let mut session = Session::open(job, context, Purpose::Copy).await?;
     let result = session.copy(Purpose::Copy).await;
     session.close().await;
-    result
+    result.map(|()| dataset.map(|name| (DATASET_OUTPUT.to_owned(), Value::Text(name))).into_iter().collect())
 }

@@ -3,39 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Endpoints, StepContext, replicate};
-use crate::connectors::Connectors;
+use super::places::Places;
+use super::{StepContext, replicate};
 use crate::engine::checkpoint::{REPAIR_OWNER, States};
 use crate::engine::copy::Copy;
-use crate::engine::destination::{Claim, Destination};
+use crate::engine::destination::Claim;
 use crate::engine::observer::Outcome;
 use crate::engine::plan::{EntrySql, Gate, History, Plan, Planner, Purpose};
-use crate::engine::source::Source;
 use crate::engine::{Error, ErrorKind, Result};
 use crate::model::replicate::Replicate;
 
 const DEFAULT_CONCURRENCY: u32 = 4;
 /// Reading receipts is not given up on a cancel, so it needs a limit of its own.
 const RECOVERY_PATIENCE: Duration = Duration::from_secs(120);
-
-pub async fn open_source(job: &Replicate, endpoints: &Endpoints, connectors: &Connectors) -> Result<Arc<dyn Source>> {
-    let source = connectors.source(endpoints.get(&job.source)?).await;
-    source.map_err(|error| error.context(format!("the source \"{}\"", job.source)))
-}
-
-pub async fn open_destination(
-    job: &Replicate,
-    endpoints: &Endpoints,
-    connectors: &Connectors,
-    purpose: Purpose,
-) -> Result<Arc<dyn Destination>> {
-    let endpoint = endpoints.get(&job.destination)?;
-    let destination = match purpose {
-        Purpose::Verify => connectors.compared(endpoint).await,
-        Purpose::Copy | Purpose::Repair => connectors.destination(endpoint).await,
-    };
-    destination.map_err(|error| error.context(format!("the destination \"{}\"", job.destination)))
-}
 
 pub struct Session<'a> {
     job: &'a Replicate,
@@ -71,13 +51,8 @@ impl<'a> Session<'a> {
             }
         }
         let sql = replicate::all_sql(job, endpoints, &context.scope)?;
-        let connectors = &workshop.connectors;
-        let opening = async {
-            tokio::try_join!(
-                open_source(job, endpoints, connectors),
-                open_destination(job, endpoints, connectors, purpose)
-            )
-        };
+        let places = Places::of_step(job, &context);
+        let opening = async { tokio::try_join!(places.source(), places.destination(purpose)) };
         let (source, destination) = context.unless_canceled(opening).await?;
         let copy = Copy {
             source,
@@ -113,22 +88,10 @@ impl<'a> Session<'a> {
             if !self.gate.has_waited() {
                 break plan;
             }
+            destination.refresh().await?;
         };
-        let altered: Vec<_> = plan.groups.iter().flatten().filter(|stream| !stream.alterations.is_empty()).collect();
-        if altered.is_empty() || (!plan.failures.is_empty() && !self.copy.continue_on_error) {
-            return Ok(plan);
-        }
-        for stream in altered {
-            let (into, changes) = (&stream.info.into, stream.alterations.iter().map(ToString::to_string));
-            let changes = changes.collect::<Vec<_>>().join(" and ");
-            match destination.alter(&stream.load, &stream.alterations).await {
-                Ok(()) => self.copy.observer.warn(Some(into), &changes),
-                Err(error) => {
-                    let error = error.context(format!("\"{into}\" can't be changed so that {changes}"));
-                    self.history.blocked.insert(into.clone(), error);
-                }
-            }
-        }
+        let Some(blocked) = self.copy.alter(&plan).await else { return Ok(plan) };
+        self.history.blocked.extend(blocked);
         self.plan(purpose).await
     }
 
@@ -162,8 +125,7 @@ fn default_lanes_per_table() -> usize {
 /// Fences off the earlier worker, and returns what has been published.
 async fn recover(job: &Replicate, context: &StepContext, claim: &Claim) -> Result<States> {
     let read = async {
-        let destination =
-            open_destination(job, &context.endpoints, &context.workshop.connectors, Purpose::Copy).await?;
+        let destination = Places::of_step(job, context).destination(Purpose::Copy).await?;
         let states = destination.claim(claim, &[]).await;
         destination.close(claim).await;
         states

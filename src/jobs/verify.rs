@@ -1,7 +1,7 @@
 //! The `verify` job. It is planned as the copy that would mend the destination.
 
 use super::session::Session;
-use super::{Endpoints, StepContext, replicate};
+use super::{Endpoints, StepContext, replicate_faults};
 use crate::engine::Result;
 use crate::engine::plan::Purpose;
 use crate::model::fault::Fault;
@@ -13,7 +13,7 @@ pub fn purpose(job: &Verify) -> Purpose {
 }
 
 pub fn check(job: &Verify, endpoints: &Endpoints, lookup: Lookup<'_>) -> Vec<Fault> {
-    let mut faults = replicate::check(&job.as_copy(), endpoints, purpose(job), lookup);
+    let mut faults = replicate_faults::check(&job.as_copy(), endpoints, purpose(job), lookup);
     if job.state_schema.is_some() && !job.repairs() {
         faults.push(Fault::new("/state_schema", "`state_schema` needs `repair`, without which nothing is written"));
     }

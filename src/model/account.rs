@@ -178,7 +178,7 @@ pub struct CreatedApiKey {
 }
 
 word_enum! {
-    pub enum ResourceKind { User, Workspace, Member, ApiKey, Connection, Job, Pipeline, Run }
+    pub enum ResourceKind { User, Workspace, Member, ApiKey, Connection, Dataset, Job, Pipeline, Run }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]

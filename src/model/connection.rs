@@ -9,10 +9,11 @@ use uuid::Uuid;
 use super::database_url::{DatabaseUrl, UrlRules};
 use super::fault::Fault;
 use super::http_connection::{AuthInput, HttpInput, HttpSettings};
+use super::s3_connection::{S3Input, S3Settings};
 use super::word_enum;
 
 word_enum! {
-    pub enum ConnectionType { Postgres, Mysql, Sqlite, Http }
+    pub enum ConnectionType { Postgres, Mysql, Sqlite, Files, S3, Http }
 }
 
 pub const POSTGRES_URL: UrlRules = UrlRules {
@@ -88,6 +89,13 @@ pub struct FileSettings {
     pub path: String,
 }
 
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct FolderSettings {
+    /// A folder inside the service's files folder, or `.` for all of it. The first load creates a missing one.
+    #[schema(min_length = 1, max_length = 1024, example = "inbox")]
+    pub path: String,
+}
+
 #[derive(Debug, Deserialize, ToSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum SettingsInput {
@@ -97,6 +105,9 @@ pub enum SettingsInput {
     Mysql(ServerInput),
     /// A SQLite file, as a source, a destination and for `sql` steps.
     Sqlite(FileSettings),
+    /// A folder of CSV, JSON, Parquet and Excel files, as a source and a destination.
+    Files(FolderSettings),
+    S3(S3Input),
     Http(HttpInput),
 }
 
@@ -107,17 +118,21 @@ pub enum Settings {
     Postgres(ServerSettings),
     Mysql(ServerSettings),
     Sqlite(FileSettings),
+    Files(FolderSettings),
+    S3(S3Settings),
     Http(HttpSettings),
 }
 
 /// The part of a connection that is sealed.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Secrets {
-    /// Or the token or header value of an `http` connection.
+    /// Or the token or header value of an `http` connection, or the secret key of an `s3` one.
     #[serde(serialize_with = "expose")]
     pub password: Option<SecretString>,
     #[serde(serialize_with = "expose")]
     pub client_key: Option<SecretString>,
+    #[serde(serialize_with = "expose")]
+    pub token: Option<SecretString>,
 }
 
 fn expose<S: Serializer>(secret: &Option<SecretString>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -162,6 +177,44 @@ pub struct ConnectionChange {
     pub path: Option<String>,
     /// Replaces an `http` connection's sign-in. A URL with another scheme, host or port needs it again.
     pub auth: Option<AuthInput>,
+    #[schema(min_length = 1, max_length = 255)]
+    pub bucket: Option<String>,
+    #[schema(max_length = 1024)]
+    pub prefix: Option<String>,
+    /// An empty one means Amazon S3. Another scheme, host or port needs `secret_access_key` again.
+    #[schema(max_length = 4096)]
+    pub endpoint: Option<String>,
+    #[schema(min_length = 1, max_length = 64)]
+    pub region: Option<String>,
+    /// An empty one, with an empty `secret_access_key`, stops the signing.
+    #[schema(max_length = 4096)]
+    pub access_key_id: Option<String>,
+    /// It also replaces the session token.
+    #[schema(value_type = Option<String>, format = Password, max_length = 4096)]
+    pub secret_access_key: Option<SecretString>,
+    #[schema(value_type = Option<String>, format = Password, max_length = 16384)]
+    pub session_token: Option<SecretString>,
+}
+
+impl ConnectionChange {
+    /// Each setting, whether it is given, and the types that have it.
+    pub fn settings(&self) -> [(&'static str, bool, &'static [ConnectionType]); 12] {
+        use ConnectionType::{Files, Http, Mysql, Postgres, S3, Sqlite};
+        [
+            ("url", self.url.is_some(), &[Postgres, Mysql, Http]),
+            ("password", self.password.is_some(), &[Postgres, Mysql]),
+            ("tls", self.tls.is_some(), &[Postgres, Mysql, Http, S3]),
+            ("auth", self.auth.is_some(), &[Http]),
+            ("path", self.path.is_some(), &[Sqlite, Files]),
+            ("bucket", self.bucket.is_some(), &[S3]),
+            ("prefix", self.prefix.is_some(), &[S3]),
+            ("endpoint", self.endpoint.is_some(), &[S3]),
+            ("region", self.region.is_some(), &[S3]),
+            ("access_key_id", self.access_key_id.is_some(), &[S3]),
+            ("secret_access_key", self.secret_access_key.is_some(), &[S3]),
+            ("session_token", self.session_token.is_some(), &[S3]),
+        ]
+    }
 }
 
 #[derive(Debug, Clone, Serialize, ToSchema)]
@@ -191,6 +244,8 @@ impl Settings {
             Self::Postgres(_) => ConnectionType::Postgres,
             Self::Mysql(_) => ConnectionType::Mysql,
             Self::Sqlite(_) => ConnectionType::Sqlite,
+            Self::Files(_) => ConnectionType::Files,
+            Self::S3(_) => ConnectionType::S3,
             Self::Http(_) => ConnectionType::Http,
         }
     }
@@ -198,24 +253,20 @@ impl Settings {
     /// Applies an edit. A stored secret never follows the connection to another host.
     pub fn changed(&self, stored: &Secrets, change: ConnectionChange) -> Result<(Self, Secrets), Fault> {
         let kind = self.kind();
-        let foreign = |field: &str| Fault::new(format!("/{field}"), format!("a {kind} connection has no `{field}`"));
         if change.kind.is_some_and(|wanted| wanted != kind) {
             return Err(Fault::new("/type", "a connection's type can't change; create another connection"));
         }
+        if let Some((field, ..)) = change.settings().iter().find(|(_, given, kinds)| *given && !kinds.contains(&kind)) {
+            return Err(Fault::new(format!("/{field}"), format!("a {kind} connection has no `{field}`")));
+        }
+        let path = |own: &String| change.path.clone().unwrap_or_else(|| own.clone());
         match self {
-            Self::Postgres(_) | Self::Mysql(_) | Self::Http(_) if change.path.is_some() => Err(foreign("path")),
-            Self::Http(_) if change.password.is_some() => Err(foreign("password")),
             Self::Http(api) => api.changed(stored, change).map(|(api, secrets)| (Self::Http(api), secrets)),
-            _ if change.auth.is_some() => Err(foreign("auth")),
+            Self::S3(bucket) => bucket.changed(stored, change).map(|(bucket, secrets)| (Self::S3(bucket), secrets)),
             Self::Postgres(server) => SettingsInput::Postgres(server.changed(stored, change, &POSTGRES_URL)?).split(),
             Self::Mysql(server) => SettingsInput::Mysql(server.changed(stored, change, &MYSQL_URL)?).split(),
-            Self::Sqlite(_) if change.url.is_some() => Err(foreign("url")),
-            Self::Sqlite(_) if change.password.is_some() => Err(foreign("password")),
-            Self::Sqlite(_) if change.tls.is_some() => Err(foreign("tls")),
-            Self::Sqlite(file) => {
-                let path = change.path.unwrap_or_else(|| file.path.clone());
-                Ok((Self::Sqlite(FileSettings { path }), Secrets::default()))
-            }
+            Self::Sqlite(file) => SettingsInput::Sqlite(FileSettings { path: path(&file.path) }).split(),
+            Self::Files(folder) => SettingsInput::Files(FolderSettings { path: path(&folder.path) }).split(),
         }
     }
 }
@@ -228,6 +279,8 @@ impl SettingsInput {
             }
             Self::Mysql(input) => input.split(&MYSQL_URL).map(|(server, secrets)| (Settings::Mysql(server), secrets)),
             Self::Sqlite(file) => Ok((Settings::Sqlite(file), Secrets::default())),
+            Self::Files(folder) => Ok((Settings::Files(folder), Secrets::default())),
+            Self::S3(input) => input.split().map(|(bucket, secrets)| (Settings::S3(bucket), secrets)),
             Self::Http(input) => input.split().map(|(api, secrets)| (Settings::Http(api), secrets)),
         }
     }
@@ -268,7 +321,7 @@ impl ServerInput {
         }
         let password = self.password.or(url.password).filter(|password| !password.expose_secret().is_empty());
         let settings = ServerSettings { url: url.public, has_password: password.is_some(), tls };
-        Ok((settings, Secrets { password, client_key }))
+        Ok((settings, Secrets { password, client_key, token: None }))
     }
 }
 

@@ -96,6 +96,10 @@ impl Definition {
             .collect()
     }
 
+    pub fn dataset_names(&self) -> BTreeSet<&str> {
+        self.all_steps().filter_map(Step::job).flat_map(Job::datasets).collect()
+    }
+
     pub fn connection_names(&self) -> BTreeSet<&str> {
         self.connection_uses().into_iter().map(|(_, name)| name).collect()
     }

@@ -85,18 +85,22 @@ impl AuthInput {
     }
 }
 
+pub(super) fn tls_for(scheme: &str, tls: TlsInput) -> Result<(Tls, Option<SecretString>), Fault> {
+    let is_secure = scheme == "https";
+    let mode = tls.mode.unwrap_or(if is_secure { TlsMode::VerifyFull } else { TlsMode::Disable });
+    if mode == TlsMode::Prefer || is_secure == (mode == TlsMode::Disable) {
+        return Err(Fault::new("/tls/mode", format!("`{mode}` does not go with {scheme}://")));
+    }
+    tls.split(mode)
+}
+
 fn assemble(
     url: &Url,
     (auth, password): (Auth, Option<SecretString>),
     tls: TlsInput,
 ) -> Result<(HttpSettings, Secrets), Fault> {
-    let is_secure = url.scheme() == "https";
-    let mode = tls.mode.unwrap_or(if is_secure { TlsMode::VerifyFull } else { TlsMode::Disable });
-    if mode == TlsMode::Prefer || is_secure == (mode == TlsMode::Disable) {
-        return Err(Fault::new("/tls/mode", format!("`{mode}` does not go with {}://", url.scheme())));
-    }
-    let (tls, client_key) = tls.split(mode)?;
-    Ok((HttpSettings { url: url.to_string(), auth, tls }, Secrets { password, client_key }))
+    let (tls, client_key) = tls_for(url.scheme(), tls)?;
+    Ok((HttpSettings { url: url.to_string(), auth, tls }, Secrets { password, client_key, token: None }))
 }
 
 impl HttpInput {

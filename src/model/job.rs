@@ -11,6 +11,7 @@ use uuid::Uuid;
 use super::connection_test::Usage;
 use super::fault::Fault;
 use super::http_call::HttpCall;
+use super::place::{DatasetPlace, DumpMode, Place};
 use super::replicate::Replicate;
 use super::sync_record::StateKey;
 use super::sync_state::SyncDecision;
@@ -122,25 +123,43 @@ impl Job {
         }
     }
 
-    /// With their use, if rows are moved from or to them.
-    pub fn connections(&self) -> Vec<(Option<Usage>, &str)> {
+    fn places(&self) -> Vec<(Usage, &Place)> {
         match self {
             Self::Replicate(Replicate { source, destination, .. })
             | Self::Verify(Verify { source, destination, .. }) => {
-                vec![(Some(Usage::Source), source), (Some(Usage::Destination), destination)]
+                vec![(Usage::Source, source), (Usage::Destination, destination)]
             }
+            Self::Sql(_) | Self::Http(_) | Self::Script(_) | Self::Variables(_) => Vec::new(),
+        }
+    }
+
+    /// With their use, if rows are moved from or to them.
+    pub fn connections(&self) -> Vec<(Option<Usage>, &str)> {
+        match self {
             Self::Sql(Sql { connection, .. }) | Self::Http(HttpCall { connection, .. }) => vec![(None, connection)],
-            Self::Script(_) | Self::Variables(_) => Vec::new(),
+            _ => self
+                .places()
+                .into_iter()
+                .filter_map(|(usage, place)| Some((Some(usage), place.connection()?)))
+                .collect(),
         }
     }
 
     pub fn connections_mut(&mut self) -> Vec<&mut String> {
         match self {
             Self::Replicate(Replicate { source, destination, .. })
-            | Self::Verify(Verify { source, destination, .. }) => vec![source, destination],
+            | Self::Verify(Verify { source, destination, .. }) => {
+                [source, destination].into_iter().filter_map(Place::connection_mut).collect()
+            }
             Self::Sql(Sql { connection, .. }) | Self::Http(HttpCall { connection, .. }) => vec![connection],
             Self::Script(_) | Self::Variables(_) => Vec::new(),
         }
+    }
+
+    /// Their names as written. What `mode: new` is given is only the start of a name.
+    pub fn datasets(&self) -> impl Iterator<Item = &str> {
+        let datasets = self.places().into_iter().filter_map(|(_, place)| place.dataset());
+        datasets.filter(|place| place.mode != Some(DumpMode::New)).map(|DatasetPlace { dataset, .. }| dataset.as_str())
     }
 
     pub fn has_sync_state(&self) -> bool {

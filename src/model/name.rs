@@ -2,6 +2,7 @@
 
 use uuid::Uuid;
 
+pub const MAX_NAME_CHARS: usize = 255;
 pub const NAME_RULE: &str =
     "a name has no `/`, no control character and no space at either end, and is not `.`, `..` or a UUID";
 

@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use super::fault::Fault;
 use super::pattern::is_pattern;
+use super::place::{DumpMode, Place};
 use super::stream_options::{StreamOptions, StreamSettings, WriteMode};
 use super::{statement_entry, template, word_enum};
 
@@ -23,22 +24,20 @@ word_enum! {
     pub enum ZeroDates { Refuse, Null }
 }
 
-/// Copies tables, views and queries from one connection to another.
+/// Copies tables, views, queries and files from one connection or dataset to another.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Replicate {
-    /// A connection's name.
-    #[schema(min_length = 1, example = "shop")]
-    pub source: String,
-    /// A connection's name.
-    #[schema(min_length = 1, example = "warehouse")]
-    pub destination: String,
+    pub source: Place,
+    pub destination: Place,
     #[schema(min_items = 1, max_items = 10000, example = json!(["public.customers", "sales.*"]))]
     pub tables: Vec<TableEntry>,
     /// Names and patterns that the patterns in `tables` leave out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schema(max_items = 10000)]
     pub exclude: Vec<String>,
-    pub write_mode: WriteMode,
+    /// Required, unless the destination is a dataset with a `mode`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub write_mode: Option<WriteMode>,
     #[serde(flatten)]
     pub options: StreamOptions,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -86,14 +85,14 @@ pub enum TableEntry {
 /// Which rows are read, and which table they belong in.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct TableChoice {
-    /// A table, a view or a pattern. Give this or `query`.
+    /// A table, a view, a file's path or a pattern. Give this or `query`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(example = "orders")]
     pub name: Option<String>,
     /// One query in the source's own SQL. It needs `into`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub query: Option<String>,
-    /// The destination table, as `name` or `schema.name`. By default, the source's name.
+    /// The destination table, as `name` or `schema.name`, or the path of a file. By default, the source's name.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(min_length = 1)]
     pub into: Option<String>,
@@ -143,6 +142,27 @@ impl TableEntry {
 }
 
 impl Replicate {
+    /// With every option at its default.
+    pub fn new(source: Place, destination: Place, tables: Vec<TableEntry>, write_mode: WriteMode) -> Self {
+        Self {
+            source,
+            destination,
+            tables,
+            exclude: Vec::new(),
+            write_mode: Some(write_mode),
+            options: StreamOptions::default(),
+            content: None,
+            schema: None,
+            preserve_schemas: None,
+            state_schema: None,
+            zero_dates: None,
+            continue_on_error: None,
+            concurrency: None,
+            read_batch_size: None,
+            write_batch_size: None,
+        }
+    }
+
     pub fn content(&self) -> Content {
         self.content.unwrap_or_default()
     }
@@ -153,7 +173,7 @@ impl Replicate {
 
     /// What is wrong with the job on its own, with pointers from the job.
     pub fn faults(&self) -> Vec<Fault> {
-        let mut faults = Vec::new();
+        let mut faults = self.mode_faults();
         if self.schema.is_some() && self.preserves_schemas() {
             faults.push(Fault::new("/schema", "give `schema` or `preserve_schemas`, not both"));
         }
@@ -166,7 +186,8 @@ impl Replicate {
         let tables: Vec<_> = self.tables.iter().map(TableEntry::options).collect();
         let streams: Vec<_> = tables.iter().map(|table| self.settings_of(table)).collect();
         faults.extend(self.options.faults(&streams));
-        if !self.exclude.is_empty() && !tables.iter().any(|table| table.choice.is_pattern()) {
+        if !self.exclude.is_empty() && !tables.iter().any(|table| table.choice.name.as_deref().is_some_and(is_pattern))
+        {
             faults.push(Fault::new("/exclude", "`exclude` applies to patterns, and `tables` has none"));
         }
         let mut targets = HashSet::new();
@@ -185,7 +206,25 @@ impl Replicate {
     }
 
     pub fn settings_of(&self, table: &TableOptions) -> StreamSettings {
-        table.options.settings(&self.options, table.write_mode.unwrap_or(self.write_mode))
+        let implied = if self.starts_afresh() { WriteMode::Drop } else { WriteMode::Merge };
+        table.options.settings(&self.options, table.write_mode.or(self.write_mode).unwrap_or(implied))
+    }
+
+    /// Whether the destination is a dataset that keeps nothing of earlier runs.
+    fn starts_afresh(&self) -> bool {
+        matches!(self.destination.dump_mode(), Some(DumpMode::New | DumpMode::Overwrite))
+    }
+
+    fn mode_faults(&self) -> Vec<Fault> {
+        let write_mode = match (self.destination.dump_mode(), self.write_mode) {
+            (None, None) => Some("this field is required"),
+            (Some(DumpMode::Merge), Some(WriteMode::Truncate | WriteMode::Drop)) => {
+                Some("the dataset's mode `merge` keeps its rows; leave `write_mode` out, or else `mode`")
+            }
+            _ => None,
+        };
+        let source = self.source.dump_mode().map(|_| Fault::new("/source/mode", "only a destination has a `mode`"));
+        write_mode.map(|problem| Fault::new("/write_mode", problem)).into_iter().chain(source).collect()
     }
 
     fn table_faults(&self, table: &TableOptions, stream: &StreamSettings) -> Vec<Fault> {
@@ -200,27 +239,29 @@ impl Replicate {
                 "`schema_only` reads no rows, so it takes no cursor, limit, `detect_deletes` or `on_row_error`";
             faults.push(Fault::new("", problem));
         }
-        let Some(incremental) = &stream.incremental else { return faults };
-        if !stream.write_mode.keeps_rows() {
+        if stream.incremental.is_some() && self.starts_afresh() {
+            let problem = "the dataset would hold only the new rows; `incremental` needs its mode `merge`";
+            faults.push(Fault::new("/mode", problem));
+        } else if stream.incremental.is_some() && !stream.write_mode.keeps_rows() {
             let problem = format!(
                 "`{}` would replace the table with only the new rows; `incremental` needs `append`, `merge` or `update`",
                 stream.write_mode
             );
             faults.push(Fault::new("/mode", problem));
         }
-        let is_cursor = |name: &String| name.to_lowercase() == incremental.cursor.to_lowercase();
-        if incremental.cursor.is_empty() {
-            faults.push(Fault::new("/cursor", "`mode: incremental` needs a `cursor`"));
-        } else if table.choice.columns.as_ref().is_some_and(|columns| !columns.iter().any(is_cursor)) {
-            faults.push(Fault::new("/cursor", format!("the cursor \"{}\" is not in `columns`", incremental.cursor)));
+        if let (Some(cursor), Some(columns)) = (stream.cursor(), &table.choice.columns)
+            && !columns.iter().any(|name| name.to_lowercase() == cursor.to_lowercase())
+        {
+            faults.push(Fault::new("/cursor", format!("the cursor \"{cursor}\" is not in `columns`")));
         }
         faults
     }
 }
 
 impl TableChoice {
+    /// Whether it stands for many streams. With `into`, a pattern's files are one.
     pub fn is_pattern(&self) -> bool {
-        self.name.as_deref().is_some_and(is_pattern)
+        self.into.is_none() && self.name.as_deref().is_some_and(is_pattern)
     }
 
     /// The names of the variables in its SQL.
@@ -243,9 +284,6 @@ impl TableChoice {
                 faults.push(Fault::new("/into", "a query needs `into`, the table to load"));
             }
             (Some(name), None) if name.is_empty() => faults.push(Fault::new("", "the table's name is empty")),
-            (Some(name), None) if is_pattern(name) && self.into.is_some() => {
-                faults.push(Fault::new("/into", "a pattern matches many tables, so it takes no `into`"));
-            }
             _ => {}
         }
         for (pointer, sql) in [("/query", &self.query), ("/where", &self.filter)] {
@@ -253,7 +291,6 @@ impl TableChoice {
                 faults.push(Fault::new(pointer, "the SQL is empty"));
             }
         }
-        faults.extend(refuse_variables([("", &self.name), ("/into", &self.into)]));
         for (field, names) in [("columns", &self.columns), ("key", &self.key)] {
             let mut seen = HashSet::new();
             for (index, name) in names.iter().flatten().enumerate().filter(|(_, name)| !seen.insert(*name)) {
@@ -269,9 +306,14 @@ impl TableChoice {
     }
 }
 
-fn refuse_variables<'a>(
+pub fn refuse_variables<'a>(
     fields: impl IntoIterator<Item = (&'a str, &'a Option<String>)>,
 ) -> impl Iterator<Item = Fault> {
     let with_variables = fields.into_iter().filter(|(_, text)| text.as_deref().is_some_and(template::mentions));
-    with_variables.map(|(pointer, _)| Fault::new(pointer, "a variable can stand only in a table's `query` or `where`"))
+    with_variables.map(|(pointer, _)| {
+        Fault::new(
+            pointer,
+            "a variable can stand only in a table's `query` or `where`, or in a file's or dataset's name",
+        )
+    })
 }

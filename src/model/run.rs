@@ -251,7 +251,7 @@ impl StepRun {
 
     pub fn sum_streams(&mut self) {
         if self.kind.has_streams() {
-            self.outputs = Counts::sum(self.streams.iter().map(|stream| &stream.counts)).as_outputs();
+            self.outputs.extend(Counts::sum(self.streams.iter().map(|stream| &stream.counts)).as_outputs());
         }
     }
 }

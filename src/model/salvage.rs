@@ -7,7 +7,7 @@ use super::step::Step;
 use super::variable::Variable;
 
 /// More than any step has; it keeps the work on a huge object small.
-const MAX_FIELDS: usize = 32;
+const MAX_FIELDS: usize = 64;
 
 /// Each part that can't be read gets a stand-in. Faults found in a stand-in are for the caller to drop.
 pub fn definition(raw: &Value) -> Definition {
@@ -25,7 +25,7 @@ fn steps(raw: &Value) -> Vec<Step> {
 fn step(raw: &Value) -> Option<Step> {
     // A script may set any variable, so it stands in for a step of an unknown type.
     let stand_in = json!({
-        "name": "", "type": "script", "code": "", "source": "", "destination": "", "write_mode": "merge", "tables": ["*"],
+        "name": "", "type": "script", "code": "", "source": "", "destination": "", "tables": ["*"],
         "connection": "", "sql": "", "set": {}, "job": "", "branches": [],
     });
     let mut raw = raw.clone();

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::fault::Fault;
+use super::file_options::FileOptions;
 use super::word_enum;
 
 const DEFAULT_DELETED_COLUMN: &str = "_deleted_at";
@@ -29,7 +30,8 @@ impl WriteMode {
 }
 
 word_enum! {
-    /// `full` reads every row on each run. `incremental` delivers the rows that are new or changed, by `cursor`.
+    /// `full` reads every row on each run. `incremental` delivers the rows that are new or changed, by `cursor`,
+    /// or the files that have not been loaded.
     pub enum ReadMode { Full, Incremental }
 }
 
@@ -101,6 +103,8 @@ pub struct StreamOptions {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(maximum = 1000000, default = 1000)]
     pub max_rejects: Option<u32>,
+    #[serde(flatten)]
+    pub files: FileOptions,
 }
 
 /// One stream's options, with the step's and the defaults filled in.
@@ -113,12 +117,19 @@ pub struct StreamSettings {
     pub on_schema_change: OnSchemaChange,
     /// Present where bad rows are set aside.
     pub max_rejects: Option<u32>,
+    pub files: FileOptions,
+}
+
+impl StreamSettings {
+    pub fn cursor(&self) -> Option<&String> {
+        self.incremental.as_ref()?.cursor.as_ref()
+    }
 }
 
 #[derive(Debug, Clone)]
 pub struct Incremental {
-    /// Empty only in a definition that has faults.
-    pub cursor: String,
+    /// Absent for files.
+    pub cursor: Option<String>,
     pub start: Option<CursorValue>,
     pub lookback: Option<u32>,
 }
@@ -133,7 +144,7 @@ pub enum Deletes {
 impl StreamOptions {
     pub fn settings(&self, step: &Self, write_mode: WriteMode) -> StreamSettings {
         let incremental = (self.mode.or(step.mode) == Some(ReadMode::Incremental)).then(|| Incremental {
-            cursor: self.cursor.clone().or(step.cursor.clone()).unwrap_or_default(),
+            cursor: self.cursor.clone().or(step.cursor.clone()),
             start: self.start.clone().or(step.start.clone()),
             lookback: self.lookback.or(step.lookback),
         });
@@ -151,6 +162,7 @@ impl StreamOptions {
             deletes,
             on_schema_change: self.on_schema_change.or(step.on_schema_change).unwrap_or_default(),
             max_rejects: rejects.then(|| self.max_rejects.or(step.max_rejects).unwrap_or(DEFAULT_MAX_REJECTS)),
+            files: self.files.or(&step.files),
         }
     }
 
@@ -183,6 +195,7 @@ impl StreamOptions {
         ];
         let idle = rules.into_iter().filter(|(_, is_set, (applies, _))| *is_set && !streams.iter().any(applies));
         idle.map(|(field, _, (_, needed))| Fault::new(format!("/{field}"), format!("`{field}` needs {needed}")))
+            .chain(self.files.faults())
             .collect()
     }
 }

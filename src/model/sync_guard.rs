@@ -71,7 +71,7 @@ impl<'a> Entries<'a> {
         let matches = |entry: &TableOptions| {
             let covers = |text: &str| {
                 let schema = table.schema.clone().or(TableName::parse(text).schema);
-                Pattern::new(text).matches(&TableName { schema, name: table.name.clone() })
+                Pattern::new(text).matches(&TableName::new(schema.as_deref(), &table.name))
             };
             entry.choice.is_pattern() && entry.choice.name.as_deref().is_some_and(covers)
         };
@@ -97,7 +97,7 @@ impl<'a> Entries<'a> {
         self.labelled()
             .filter(|(place, _)| !recorded.contains(place))
             .map(fresh)
-            .filter(|record| record.basis.cursor.is_some())
+            .filter(|record| record.basis.is_incremental())
             .collect()
     }
 
@@ -125,7 +125,7 @@ impl<'a> Entries<'a> {
             (true, table) if by_pattern == Some(place) => (true, table),
             (true, table) => {
                 let pattern = TableName::parse(entry.choice.name.as_deref()?);
-                let moved = TableName { schema: pattern.schema, name: table?.name };
+                let moved = TableName::new(pattern.schema.as_deref(), &table?.name);
                 (false, Some(Pattern::new(entry.choice.name.as_deref()?).matches(&moved).then_some(moved)?))
             }
             (false, table) if reads_the_same(entry) => (true, table),
@@ -139,7 +139,7 @@ impl<'a> Entries<'a> {
         let (step, is_respelled) = (self.step.to_owned(), place_name(&basis) != place_name(&record.basis));
         let mut changed = record.basis.differences(&basis);
         if changed.is_empty()
-            && basis.cursor.is_some()
+            && basis.is_incremental()
             && active.is_some_and(|active| self.has_new_defaults(entry, active))
         {
             changed.push("variables".into());

@@ -55,6 +55,19 @@ pub struct Progress {
     pub run: Uuid,
     pub at: Time,
     pub columns: Vec<KnownColumn>,
+    pub files: Vec<LoadedFile>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct LoadedFile {
+    pub key: String,
+    /// Changes with the content.
+    pub etag: String,
+    /// The store's own tag, where that also changes without the content.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stamp: Option<String>,
+    pub bytes: u64,
+    pub at: Time,
 }
 
 /// A column of the source, as it was when it was last loaded.
@@ -109,23 +122,27 @@ impl Basis {
     pub fn of(job: &Replicate, entry: &TableOptions, table: Option<String>) -> Self {
         let (settings, choice) = (job.settings_of(entry), entry.choice.clone());
         Self {
-            source: job.source.clone(),
+            source: job.source.to_string(),
             table,
             query: choice.query,
             filter: choice.filter,
             columns: choice.columns,
             key: choice.key,
             mode: if settings.incremental.is_some() { ReadMode::Incremental } else { ReadMode::Full },
-            cursor: settings.incremental.as_ref().map(|incremental| incremental.cursor.clone()),
+            cursor: settings.cursor().cloned(),
             start: settings.incremental.and_then(|incremental| incremental.start),
             write_mode: settings.write_mode,
-            destination: job.destination.clone(),
+            destination: job.destination.to_string(),
             into: choice.into,
             schema: job.schema.clone(),
             preserve_schemas: job.preserves_schemas(),
             state_schema: job.state_schema.clone(),
             variables: Values::new(),
         }
+    }
+
+    pub fn is_incremental(&self) -> bool {
+        self.mode == ReadMode::Incremental
     }
 
     /// The fields of a definition in which the two differ.

@@ -33,19 +33,33 @@ pub struct StreamState {
     #[schema(required)]
     pub into: Option<String>,
     pub write_mode: WriteMode,
-    pub cursor_column: String,
+    /// Null for a stream of files.
+    #[schema(required)]
+    pub cursor_column: Option<String>,
     /// The highest cursor that has been delivered, or the one that was set. Null before the first row and after a reset.
     #[schema(required, example = "2026-01-31 10:00:00.5+00:00")]
     pub cursor: Option<String>,
     /// The next run reads from here, and skips what it has delivered. Null where it reads from `start`.
     #[schema(required)]
     pub next_read_from: Option<String>,
+    /// The files that have been loaded, and are not loaded again while they stay the same.
+    pub files: Vec<ProcessedFile>,
     #[schema(required)]
     pub last_run_id: Option<Uuid>,
     #[schema(required)]
     pub synced_at: Option<DateTime<Utc>>,
     #[schema(required)]
     pub last_reset: Option<Reset>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct ProcessedFile {
+    #[schema(example = "in/orders-1.csv")]
+    pub key: String,
+    /// In a `files` connection, a hash of the content.
+    pub etag: String,
+    pub bytes: u64,
+    pub processed_at: DateTime<Utc>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

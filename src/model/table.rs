@@ -1,4 +1,6 @@
-//! What a catalog says about a table.
+//! What a catalog says about a table. Datasets' manifests store these types.
+
+use serde::{Deserialize, Serialize};
 
 use super::table_name::TableName;
 use super::types::{LogicalType, NativeType, UserType};
@@ -26,7 +28,7 @@ impl CatalogEntry {
 }
 
 /// Native types and expressions are in the SQL of the engine that has the table.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Table {
     pub name: TableName,
     pub kind: TableKind,
@@ -50,6 +52,15 @@ pub struct Table {
     pub estimated_rows: Option<u64>,
     /// The size on disk, for splitting and ordering the work.
     pub bytes: u64,
+    /// Present where its SQL is not that of the catalog that describes it.
+    pub provenance: Option<Provenance>,
+}
+
+/// The engine in whose SQL a table is defined.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Provenance {
+    pub engine: String,
+    pub dialect: String,
 }
 
 impl Table {
@@ -71,6 +82,7 @@ impl Table {
             access: Access::ALL,
             estimated_rows: None,
             bytes: 0,
+            provenance: None,
         }
     }
 
@@ -102,7 +114,7 @@ impl Table {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Column {
     pub name: String,
     pub logical: LogicalType,
@@ -141,14 +153,15 @@ impl Column {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ColumnDefault {
     pub sql: String,
     /// Its meaning, where other engines can have the same.
     pub portable: Option<PortableDefault>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum PortableDefault {
     /// The value's text.
     Literal(String),
@@ -156,10 +169,12 @@ pub enum PortableDefault {
 }
 
 /// A column that numbers new rows.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct AutoId {
     /// An insert may not give a value of its own.
     pub always: bool,
+    /// It is a plain column whose default draws from a sequence.
+    pub by_default_value: bool,
     /// Ids of deleted rows are not given out again.
     pub never_reused: bool,
     /// The highest id that has been given out, as far as the login can see.
@@ -170,7 +185,7 @@ pub struct AutoId {
     pub counter: Option<String>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Generated {
     /// The clause that defines it.
     pub clause: String,
@@ -194,7 +209,7 @@ impl Generated {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Index {
     pub name: String,
     pub unique: bool,
@@ -219,13 +234,13 @@ impl Index {
     }
 }
 
-#[derive(Debug, Clone, serde::Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct IndexColumn {
     pub name: String,
     pub descending: bool,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ForeignKey {
     pub name: String,
     pub columns: Vec<String>,
@@ -249,7 +264,8 @@ impl KeyAction {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Deferral {
     Never,
     OnRequest,
@@ -257,7 +273,7 @@ pub enum Deferral {
 }
 
 /// A check or exclusion constraint, in the engine's SQL.
-#[derive(Debug, Clone, serde::Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Constraint {
     pub name: Option<String>,
     pub definition: String,
@@ -266,7 +282,8 @@ pub struct Constraint {
 }
 
 /// Something that would break, or lose rows, if the table were dropped or emptied.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Dependent {
     View(TableName),
     Child { table: TableName, on_delete: KeyAction },
@@ -279,7 +296,7 @@ impl Dependent {
 }
 
 /// What the connection's login may do with a table.
-#[derive(Debug, Clone, Copy, serde::Deserialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Access {
     pub select: bool,
     pub insert: bool,

@@ -1,24 +1,31 @@
 use std::fmt;
 
 /// A table's exact name. `schema` is absent on engines that have none.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct TableName {
     pub schema: Option<String>,
     pub name: String,
+    /// It is a file's path, whose dots separate nothing.
+    #[serde(skip)]
+    is_path: bool,
 }
 
 impl TableName {
     pub fn new(schema: Option<&str>, name: &str) -> Self {
-        Self { schema: schema.map(str::to_owned), name: name.to_owned() }
+        Self { schema: schema.map(str::to_owned), name: name.to_owned(), is_path: false }
+    }
+
+    pub fn path(path: &str) -> Self {
+        Self { is_path: true, ..Self::new(None, path) }
     }
 
     /// Reads `name` or `schema.name`, where a part that holds a dot is in double quotes.
     /// Text that has neither form is one name.
     pub fn parse(text: &str) -> Self {
         match split_part(text) {
-            Some((name, None)) => Self { schema: None, name },
+            Some((name, None)) => Self::new(None, &name),
             Some((schema, Some(rest))) => match split_part(rest) {
-                Some((name, None)) => Self { schema: Some(schema), name },
+                Some((name, None)) => Self::new(Some(&schema), &name),
                 _ => Self::new(None, text),
             },
             None => Self::new(None, text),
@@ -63,7 +70,7 @@ fn split_part(text: &str) -> Option<(String, Option<&str>)> {
 /// The form that `parse` reads back.
 impl fmt::Display for TableName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let part = |text: &str| match text.contains('.') || text.starts_with('"') {
+        let part = |text: &str| match !self.is_path && (text.contains('.') || text.starts_with('"')) {
             true => format!("\"{}\"", text.replace('"', "\"\"")),
             false => text.to_owned(),
         };

@@ -1,6 +1,7 @@
 //! Column types, apart from any engine. Connectors map only to and from these.
 
 use std::fmt;
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
@@ -81,6 +82,22 @@ impl LogicalType {
         }
     }
 
+    pub fn is_number(self) -> bool {
+        matches!(self, Self::Integer { .. } | Self::Float32 | Self::Float64 | Self::Decimal(_))
+    }
+
+    /// As users write it in a definition.
+    pub fn declared(self) -> String {
+        match self {
+            Self::INT16 => "smallint".into(),
+            Self::INT64 => "bigint".into(),
+            Self::Float32 => "real".into(),
+            Self::Decimal(Some(Digits { precision, scale })) => format!("decimal({precision},{scale})"),
+            Self::Text { max_chars: Some(max), .. } => format!("varchar({max})"),
+            other => other.to_string(),
+        }
+    }
+
     pub fn is_string(self) -> bool {
         matches!(self, Self::Text { .. } | Self::Bytes)
     }
@@ -108,8 +125,44 @@ impl fmt::Display for LogicalType {
     }
 }
 
+impl FromStr for LogicalType {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const KNOWN: &str = "the type must be text, varchar(n), boolean, smallint, integer, bigint, real, double, decimal, \
+            decimal(precision,scale), date, time, timestamp, timestamptz, uuid, json or bytes";
+        let text = text.to_lowercase().replace(' ', "");
+        let (name, sizes) = text.strip_suffix(')').and_then(|text| text.split_once('(')).unwrap_or((&text, ""));
+        let sizes: Result<Vec<u16>, _> = sizes.split_terminator(',').map(str::parse).collect();
+        let decimal = |precision: u16, scale: u16| {
+            Self::Decimal(Some(Digits { precision: precision.into(), scale: scale.into() }))
+        };
+        Ok(match (name, &sizes.map_err(|_| KNOWN)?[..]) {
+            ("text" | "string" | "varchar", []) => Self::TEXT,
+            ("varchar", &[max @ 1..=u16::MAX]) => Self::Text { max_chars: Some(max.into()), padded: false },
+            ("boolean" | "bool", []) => Self::Bool,
+            ("smallint", []) => Self::INT16,
+            ("integer" | "int", []) => Self::INT32,
+            ("bigint", []) => Self::INT64,
+            ("real", []) => Self::Float32,
+            ("double" | "doubleprecision" | "float", []) => Self::Float64,
+            ("decimal" | "numeric", []) => Self::Decimal(None),
+            ("decimal" | "numeric", &[precision @ 1..=1000]) => decimal(precision, 0),
+            ("decimal" | "numeric", &[precision @ 1..=1000, scale]) if scale <= precision => decimal(precision, scale),
+            ("date", []) => Self::Date,
+            ("time", []) => Self::Time { fraction: 6 },
+            ("timestamp" | "datetime", []) => Self::Timestamp { fraction: 6 },
+            ("timestamptz", []) => Self::Instant { fraction: 6 },
+            ("uuid", []) => Self::Uuid,
+            ("json", []) => Self::Json { normalized: false },
+            ("bytes", []) => Self::Bytes,
+            _ => return Err(KNOWN),
+        })
+    }
+}
+
 /// A type as one engine knows it.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NativeType {
     /// As it is written in `CREATE TABLE`.
     pub declared: String,
@@ -119,8 +172,15 @@ pub struct NativeType {
     pub portable_binary: bool,
 }
 
+impl NativeType {
+    /// For a column of no engine.
+    pub fn neutral(logical: LogicalType) -> Self {
+        Self { declared: logical.declared(), shape: logical.declared(), portable_binary: false }
+    }
+}
+
 /// A type that a database defines for itself, which a copy on the same engine needs too.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct UserType {
     pub name: super::table_name::TableName,
     /// The name as it stands in the source's type names and expressions.
@@ -129,7 +189,8 @@ pub struct UserType {
     pub definition: UserTypeDefinition,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum UserTypeDefinition {
     Enum(Vec<String>),
     /// `rules` are clauses that can be added afterwards.

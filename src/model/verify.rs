@@ -3,18 +3,16 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::place::Place;
 use super::replicate::{Replicate, TableChoice, TableEntry, TableOptions, ZeroDates};
 use super::stream_options::{DetectDeletes, OnSchemaChange, StreamOptions, WriteMode};
 
 /// Compares tables, views and queries with their copies. A difference fails the step, unless it is repaired.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Verify {
-    /// A connection's name.
-    #[schema(min_length = 1, example = "shop")]
-    pub source: String,
-    /// A connection's name. Without `repair` it may be read-only.
-    #[schema(min_length = 1, example = "warehouse")]
-    pub destination: String,
+    pub source: Place,
+    /// Without `repair` it may be read-only.
+    pub destination: Place,
     #[schema(min_items = 1, max_items = 10000, example = json!(["public.customers", "sales.*"]))]
     pub tables: Vec<VerifiedTable>,
     /// Names and patterns that the patterns in `tables` leave out.
@@ -71,27 +69,21 @@ impl Verify {
             }
         };
         let deletes = if self.deleted_column.is_some() { DetectDeletes::Mark } else { DetectDeletes::Remove };
+        let tables = self.tables.iter().map(entry).collect();
         Replicate {
-            source: self.source.clone(),
-            destination: self.destination.clone(),
-            tables: self.tables.iter().map(entry).collect(),
             exclude: self.exclude.clone(),
-            write_mode: WriteMode::Merge,
             options: StreamOptions {
                 detect_deletes: Some(deletes),
                 deleted_column: self.deleted_column.clone(),
                 on_schema_change: Some(OnSchemaChange::Fail),
                 ..StreamOptions::default()
             },
-            content: None,
             schema: self.schema.clone(),
             preserve_schemas: self.preserve_schemas,
             state_schema: self.state_schema.clone(),
             zero_dates: self.zero_dates,
-            continue_on_error: None,
             concurrency: self.concurrency,
-            read_batch_size: None,
-            write_batch_size: None,
+            ..Replicate::new(self.source.clone(), self.destination.clone(), tables, WriteMode::Merge)
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::redirect::{Attempt, Policy};
-use reqwest::{Client, StatusCode};
+use reqwest::{Client, ClientBuilder, StatusCode};
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(15);
 /// Below most servers' own limits, so that a call seldom meets a socket that is just closing.
@@ -24,7 +24,7 @@ impl Resolve for CheckedNames {
 
 /// A host that is written as an address is not resolved, so the caller checks it with `check_literal`.
 /// With `only_reads` false, a redirect that would turn the call into a GET and drop its body is not followed.
-pub fn client(tls: rustls::ClientConfig, only_reads: bool) -> reqwest::Result<Client> {
+pub fn client(tls: rustls::ClientConfig, only_reads: bool) -> ClientBuilder {
     let follow = move |attempt: Attempt<'_>| {
         let stays = attempt.previous().first().is_some_and(|first| first.origin() == attempt.url().origin());
         let drops_call = !only_reads && matches!(attempt.status(), StatusCode::MOVED_PERMANENTLY | StatusCode::FOUND);
@@ -43,7 +43,6 @@ pub fn client(tls: rustls::ClientConfig, only_reads: bool) -> reqwest::Result<Cl
         .connect_timeout(CONNECT_PATIENCE)
         .pool_idle_timeout(IDLE_LIMIT)
         .user_agent(concat!("acequia/", env!("CARGO_PKG_VERSION")))
-        .build()
 }
 
 /// From the outermost to the first. The error itself is left out, since it shows the URL.

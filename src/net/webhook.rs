@@ -24,7 +24,8 @@ pub async fn send(webhook: &Webhook, id: Uuid, notice: &Notice) -> Result<(), St
     let signed = webhook.secret.as_ref().and_then(|secret| signature::sign(secret, &id, &timestamp, body.as_bytes()));
     let tls = Tls { mode: TlsMode::VerifyFull, ca_certificate: None, client_certificate: None };
     let tls = super::tls::client_config(&tls, None).map_err(|fault| fault.detail)?;
-    let request = super::http::client(tls, false).map_err(|error| error.to_string())?.post(check_url(&webhook.url)?);
+    let request =
+        super::http::client(tls, false).build().map_err(|error| error.to_string())?.post(check_url(&webhook.url)?);
     let request = request
         .header("webhook-id", id)
         .header("webhook-timestamp", timestamp)

@@ -222,7 +222,7 @@ impl Steps<'_> {
             if matches!(job, Job::Script(_)) { store.read().await?.payload(lease.run).await } else { Ok(None) }
         };
         let resolve = async {
-            if connections.is_empty() {
+            if connections.is_empty() && !step.kind().has_streams() {
                 return Ok::<_, store::Error>(Default::default());
             }
             let mut db = store.read().await?;

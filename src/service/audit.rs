@@ -51,7 +51,7 @@ impl Principal {
 }
 
 /// Lists the fields that an edit set.
-pub(super) fn changed_fields<const N: usize>(fields: [(&str, bool); N]) -> Option<String> {
+pub(super) fn changed_fields<'a>(fields: impl IntoIterator<Item = (&'a str, bool)>) -> Option<String> {
     let names: Vec<_> = fields.into_iter().filter(|(_, set)| *set).map(|(name, _)| name).collect();
     (!names.is_empty()).then(|| format!("set {}", names.join(", ")))
 }

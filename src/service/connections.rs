@@ -75,17 +75,13 @@ impl Service {
         if change.name.as_ref().is_some_and(|name| *name != old.name) {
             check_unused(&mut tx, caller, &old).await?;
         }
-        let detail = changed_fields([
+        let own = [
             ("name", change.name.is_some()),
             ("description", change.description.is_some()),
             ("read_only to true", change.read_only == Some(true)),
             ("read_only to false", change.read_only == Some(false)),
-            ("url", change.url.is_some()),
-            ("password", change.password.is_some()),
-            ("tls", change.tls.is_some()),
-            ("auth", change.auth.is_some()),
-            ("path", change.path.is_some()),
-        ]);
+        ];
+        let detail = changed_fields(own.into_iter().chain(change.settings().map(|(field, given, _)| (field, given))));
         let (name, description) =
             (change.name.take().unwrap_or(old.name), change.description.take().unwrap_or(old.description));
         let read_only = change.read_only.unwrap_or(old.read_only);

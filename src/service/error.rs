@@ -31,6 +31,8 @@ pub enum Error {
     Expired,
     #[error("{0}")]
     BadSignature(String),
+    #[error("an upload may have {0} MB; compress it, or put it in a `files` or `s3` connection")]
+    UploadTooLarge(u64),
     #[error("the pipeline is paused")]
     Paused,
     #[error("it has changed since it was read; read it again for its current ETag")]

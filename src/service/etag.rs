@@ -3,6 +3,7 @@ use uuid::Uuid;
 use super::{Error, Result};
 use crate::model::account::{Member, Workspace};
 use crate::model::connection::Connection;
+use crate::model::dataset::DatasetSummary;
 use crate::model::job::SavedJob;
 use crate::model::pipeline::Pipeline;
 
@@ -30,6 +31,12 @@ impl Tagged for Member {
 }
 
 impl Tagged for Connection {
+    fn etag(&self) -> String {
+        etag(self.id, self.revision)
+    }
+}
+
+impl Tagged for DatasetSummary {
     fn etag(&self) -> String {
         etag(self.id, self.revision)
     }

@@ -6,10 +6,15 @@ use std::time::Duration;
 use super::{Caller, Error, Integrator, Principal, Result, Service, connections};
 use crate::connectors::Endpoint;
 use crate::engine::catalog::Directory;
+use crate::engine::files::Wishes;
 use crate::engine::{self, ErrorKind};
 use crate::jobs::{self, Workshop};
+use crate::model::connection::ConnectionType;
 use crate::model::connection_test::{TestFailure, TestRequest, TestResult, TestStage};
+use crate::model::fault::Fault;
+use crate::model::file_options::{FileOptions, FileReading};
 use crate::model::list::{ListQuery, Page};
+use crate::model::table_name::TableName;
 use crate::model::table_view::{TableDescription, TableFilter, TableSort, TableSummary};
 use crate::store::{self, Cursor};
 
@@ -71,10 +76,31 @@ impl Service {
         caller: &Caller<Integrator>,
         key: &str,
         table: &str,
+        reading: FileReading,
     ) -> Result<TableDescription> {
         let (endpoint, wanted) = (self.endpoint(caller, key).await?, table.to_owned());
+        let options = FileOptions { reading, ..FileOptions::default() };
+        let has_files = matches!(endpoint.settings.kind(), ConnectionType::Files | ConnectionType::S3);
+        let idle = options
+            .given()
+            .into_iter()
+            .filter(|_| !has_files)
+            .map(|(field, _)| Fault::new(format!("/{field}"), "it is only for files"));
+        Error::unless_empty(idle.chain(options.faults()).collect())?;
         let described = self.reach(|workshop| async move {
             let source = workshop.connectors.source(&endpoint).await?;
+            if let Some(source) = source.files() {
+                let files = match source.find(&wanted).await {
+                    Err(error) if matches!(error.kind, ErrorKind::Undefined | ErrorKind::Refused) => Vec::new(),
+                    found => found?,
+                };
+                if files.is_empty() {
+                    return Ok(None);
+                }
+                let (name, wishes) =
+                    (TableName::path(&wanted), Wishes { stream: wanted, options, ..Wishes::default() });
+                return source.describe_files(name, &files, wishes).await.map(|(table, _)| Some(table));
+            }
             let directory = Directory::new(source.tables().await?);
             let Ok(name) = directory.find(&wanted).map(|entry| &entry.name) else { return Ok(None) };
             let Some(table) = source.describe(std::slice::from_ref(name)).await?.remove(name) else { return Ok(None) };

@@ -8,6 +8,7 @@ mod bundles;
 mod caller;
 mod connections;
 mod credentials;
+mod datasets;
 mod error;
 mod etag;
 mod events;
@@ -28,6 +29,7 @@ mod steps;
 mod sync_follow;
 mod sync_state;
 mod tickets;
+mod uploads;
 mod validation;
 mod versions;
 mod workspaces;
@@ -63,6 +65,7 @@ pub struct Service {
     access_tokens: AccessTokens,
     /// Held while schedules are being fired, which may take longer than a tick.
     firing: tokio::sync::Mutex<()>,
+    uploads: uploads::Uploads,
 }
 
 impl Service {
@@ -71,6 +74,7 @@ impl Service {
         workshop: Arc<Workshop>,
         runner: Arc<runner::Runner>,
         access_token_seconds: u32,
+        max_upload_bytes: u64,
     ) -> anyhow::Result<Self> {
         let access_tokens = AccessTokens::new(store.keys(), access_token_seconds)?;
         Ok(Self {
@@ -80,6 +84,7 @@ impl Service {
             runner,
             access_tokens,
             firing: Default::default(),
+            uploads: uploads::Uploads::new(max_upload_bytes),
         })
     }
 

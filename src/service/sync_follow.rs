@@ -82,7 +82,7 @@ async fn doubled_by_new_steps(
             .filter(|stream| !stream.record.standing.is_fresh())
             .filter_map(|stream| entries.successor(&stream.record, None));
         let is_same_read =
-            |heir: &Successor| heir.basis.cursor.is_some() && !heir.changed.iter().any(|field| field == "source");
+            |heir: &Successor| heir.basis.is_incremental() && !heir.changed.iter().any(|field| field == "source");
         doubled.extend(
             heirs
                 .filter(|heir| heir.would_double() && is_same_read(heir) && !has_state(&heir.stream))

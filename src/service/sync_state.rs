@@ -13,8 +13,10 @@ use crate::model::now;
 use crate::model::snapshot::Resolved;
 use crate::model::step::Step;
 use crate::model::stream_options::WriteMode;
-use crate::model::sync_record::{Basis, Standing, SyncRecord};
-use crate::model::sync_state::{CursorChange, Reset, ResetRequest, StreamChange, StreamState, SyncState};
+use crate::model::sync_record::{Basis, LoadedFile, Standing, SyncRecord};
+use crate::model::sync_state::{
+    CursorChange, ProcessedFile, Reset, ResetRequest, StreamChange, StreamState, SyncState,
+};
 use crate::model::table_name::TableName;
 use crate::store::{Db, StepMark, StoredSync, SyncBook, Tx};
 
@@ -58,11 +60,15 @@ async fn load<'a>(db: &mut Db, resolved: &'a Resolved) -> Result<(SyncBook, Vec<
         let unrecorded = entries.unrecorded(own, sync.steps.get(&key).map_or(0, |mark| mark.generation));
         sync.streams.extend(unrecorded.into_iter().map(|record| StoredSync { step: key, record, last_reset: None }));
         for (place, stream) in sync.streams.iter().enumerate().filter(|(_, stream)| stream.step == key) {
-            let basis = entries.current(&stream.record).filter(|basis| basis.cursor.is_some());
+            let basis = entries.current(&stream.record).filter(|basis| basis.is_incremental());
             live.extend(basis.map(|basis| Live { place, step, basis }));
         }
     }
     Ok((sync, live))
+}
+
+fn processed(LoadedFile { key, etag, bytes, at, .. }: &LoadedFile) -> ProcessedFile {
+    ProcessedFile { key: key.clone(), etag: etag.trim_matches('"').to_owned(), bytes: *bytes, processed_at: *at }
 }
 
 fn view(sync: SyncBook, live: Vec<Live<'_>>) -> SyncState {
@@ -79,7 +85,8 @@ fn view(sync: SyncBook, live: Vec<Live<'_>>) -> SyncState {
             table: basis.table,
             into: progress.map(|progress| progress.into.clone()),
             write_mode: basis.write_mode,
-            cursor_column: basis.cursor.unwrap_or_default(),
+            cursor_column: basis.cursor,
+            files: progress.iter().flat_map(|progress| &progress.files).map(processed).collect(),
             cursor,
             next_read_from,
             last_run_id: progress.map(|progress| progress.run),
@@ -242,7 +249,7 @@ impl Service {
             let generation = next_generation(&sync);
             sync.steps.values_mut().for_each(|mark| *mark = StepMark { generation, last_reset: Some(reset.clone()) });
             let is_full =
-                |stream: &&mut StoredSync| stream.record.basis.cursor.is_none() && stream.record.standing.is_fresh();
+                |stream: &&mut StoredSync| !stream.record.basis.is_incremental() && stream.record.standing.is_fresh();
             sync.streams.iter_mut().filter(is_full).for_each(|stream| stream.record.generation = generation);
         }
         editing.commit(caller, &sync, "sync_state_reset", detail).await?;
@@ -259,6 +266,11 @@ impl Service {
         let resolved = editing.resolved.clone();
         let (mut sync, live) = load(&mut editing.tx, &resolved).await?;
         let stream = named(&sync, &in_step(&live, &resolved, change.step.as_deref())?, &change.stream, "/stream")?;
+        if stream.basis.cursor.is_none() {
+            return Err(
+                Fault::new("/stream", "a stream of files has no cursor; a reset has it load them all again").into()
+            );
+        }
         let (value, record) = (change.cursor.to_string(), &sync.streams[stream.place].record);
         let is_integer = cursor::check_value(&value).map_err(|error| Fault::new("/cursor", error.message))?;
         let reached = record.standing.progress().and_then(|progress| progress.cursor.as_deref());

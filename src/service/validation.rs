@@ -95,10 +95,12 @@ pub(super) fn overlap_fault(resolved: &Resolved, max_concurrent_runs: Option<u32
 fn guard_reach(caller: &Principal, old: &Resolved, new: &Resolved) -> Result<()> {
     let jobs = |resolved: &Resolved| resolved.saved.values().map(|job| job.id).collect::<HashSet<_>>();
     let stays_within = new.definition.connection_names().is_subset(&old.definition.connection_names())
+        && new.definition.dataset_names().is_subset(&old.definition.dataset_names())
         && jobs(new).is_subset(&jobs(old));
     let refusal = || {
         Error::Forbidden(
-            "with a share alone, the caller can use only the connections and jobs that the pipeline has".into(),
+            "with a share alone, the caller can use only the connections, datasets and jobs that the pipeline has"
+                .into(),
         )
     };
     (stays_within || caller.role >= Role::Integrator).then_some(()).ok_or_else(refusal)

@@ -27,6 +27,10 @@ fn connection(row: &Row) -> Result<Connection> {
     })
 }
 
+pub(super) fn link(row: &Row) -> Result<ResourceLink> {
+    Ok(ResourceLink { kind: row.get("kind")?, id: row.get("id")?, name: row.get("name")? })
+}
+
 impl Db {
     pub async fn connection(&mut self, workspace: Uuid, key: &str) -> Result<Option<StoredConnection>> {
         let (select, keys) =
@@ -56,10 +60,7 @@ impl Db {
         let select = "SELECT 'job' AS kind, id, name, name_key FROM jobs WHERE id IN (SELECT job_id FROM job_connections WHERE connection_id = $1)
                       UNION ALL SELECT 'pipeline', id, name, name_key FROM pipelines
                       WHERE id IN (SELECT pipeline_id FROM connection_uses WHERE connection_id = $1) ORDER BY name_key";
-        self.all(sql!(select, id), |row| {
-            Ok(ResourceLink { kind: row.get("kind")?, id: row.get("id")?, name: row.get("name")? })
-        })
-        .await
+        self.all(sql!(select, id), link).await
     }
 }
 

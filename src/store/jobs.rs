@@ -124,6 +124,10 @@ impl Tx {
         for connection in spec.job.connections().into_iter().map(|(_, name)| name).collect::<BTreeSet<_>>() {
             self.execute(sql!(link, id, workspace, connection)).await?;
         }
+        self.execute(sql!("DELETE FROM job_datasets WHERE job_id = $1", id)).await?;
+        for name in spec.job.datasets().collect::<BTreeSet<_>>() {
+            self.execute(sql!("INSERT INTO job_datasets (job_id, name) VALUES ($1, $2)", id, name)).await?;
+        }
         Ok(())
     }
 

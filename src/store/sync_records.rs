@@ -99,7 +99,7 @@ impl Tx {
 
     /// Deletes the state of this home that neither a pipeline nor a job can reach any more.
     pub(super) async fn delete_homeless_sync(&mut self, home: Uuid) -> Result<()> {
-        for table in ["sync_steps", "sync_records"] {
+        for table in ["sync_steps", "sync_records", "kept_states"] {
             let delete = format!(
                 "DELETE FROM {table} WHERE home_id = $1 AND NOT EXISTS (SELECT 1 FROM pipelines WHERE id = $1)
                  AND step_id NOT IN (SELECT state_step FROM jobs WHERE state_home = $1)"

@@ -103,7 +103,7 @@ impl Tx {
         ))
         .await?;
 
-        for table in ["connection_uses", "job_uses"] {
+        for table in ["connection_uses", "dataset_uses", "job_uses"] {
             self.execute(sql!(
                 format!("DELETE FROM {table} WHERE pipeline_id = $1 AND version = $2"),
                 pipeline,
@@ -116,6 +116,15 @@ impl Tx {
                       WHERE p.id = $1 AND c.name = $4";
         for (usage, name) in definition.connection_uses() {
             self.execute(sql!(insert, pipeline, version, usage, name)).await?;
+        }
+        for name in definition.dataset_names() {
+            self.execute(sql!(
+                "INSERT INTO dataset_uses (pipeline_id, version, name) VALUES ($1, $2, $3)",
+                pipeline,
+                version,
+                name
+            ))
+            .await?;
         }
         let insert = "INSERT INTO job_uses (pipeline_id, version, job_id) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
         for job in saved.values() {

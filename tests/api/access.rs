@@ -57,6 +57,7 @@ async fn every_operation_refuses_a_missing_token_a_low_role_and_foreign_ids(serv
     rig.source.run("CREATE TABLE t (id integer)").await;
     let pipeline = json!({"name": "secret-pipeline", "definition": {"steps": [step(json!({"write_mode": "drop"}))]}});
     let pipeline = api.post("/v1/pipelines", pipeline).await.is(201);
+    api.upload("secret-dataset/tables/t", "a\n1\n").await.is(201);
     let resources = [
         ("{workspace}", api.get("/v1/me").await.is(200)["workspace"].take(), "name"),
         (
@@ -76,6 +77,7 @@ async fn every_operation_refuses_a_missing_token_a_low_role_and_foreign_ids(serv
         ),
         ("{step}", pipeline["definition"]["steps"][0].clone(), "name"),
         ("{pipeline}", pipeline, "name"),
+        ("{dataset}", api.get("/v1/datasets/secret-dataset").await.is(200), "name"),
         (
             "{job}",
             api.post("/v1/jobs", step(json!({"name": "secret-job", "write_mode": "drop"}))).await.is(201),
@@ -118,10 +120,12 @@ async fn every_operation_refuses_a_missing_token_a_low_role_and_foreign_ids(serv
         }
         let enough = callers.get(rank).map_or(api, |callers| &callers[0]);
         let status = call(enough, &pattern.replace(['{', '}'], "-"), nonsense).await.status;
-        assert!([200, 404, 422].contains(&status), "{method} {pattern} gave {status} to a {role}");
+        assert!([200, 201, 404, 422].contains(&status), "{method} {pattern} gave {status} to a {role}");
 
         if pattern.contains('{') {
-            for path in [path.clone(), fill(pattern, true)] {
+            // An upload by name makes the outsider a dataset of their own.
+            let by_name = (operation["operationId"] != "upload_table").then(|| fill(pattern, true));
+            for path in [path.clone()].into_iter().chain(by_name) {
                 call(&outsider, &path, valid_body(text(&operation["operationId"]))).await.problem(404, "not_found");
             }
             if method == "get" {

@@ -4,6 +4,7 @@ use crate::support::*;
 
 between!(within: Postgres => Postgres;
     grants_and_policies_outlive_both_replacing_modes,
+    who_could_insert_can_still_draw_a_serial,
     an_older_snapshot_never_sees_an_empty_table,
     a_waiting_swap_lets_readers_by,
     a_connection_lost_in_the_commit_is_settled_by_the_receipt,
@@ -51,6 +52,14 @@ async fn grants_and_policies_outlive_both_replacing_modes(rig: Rig) {
             "f"
         );
     }
+}
+
+async fn who_could_insert_can_still_draw_a_serial(rig: Rig) {
+    let (clerk, url) = rig.destination.login().await;
+    rig.both("CREATE TABLE t (id serial, body text); INSERT INTO t (body) VALUES ('first')").await;
+    rig.destination.run(&format!("GRANT SELECT, INSERT (body) ON t TO {clerk}")).await;
+    rig.copy(json!({"write_mode": "drop"})).await;
+    assert_eq!(Database::open(Engine::Postgres, &url).await.text("INSERT INTO t (body) VALUES ('x') RETURNING id").await, "2");
 }
 
 async fn an_older_snapshot_never_sees_an_empty_table(rig: Rig) {

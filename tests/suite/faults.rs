@@ -173,6 +173,6 @@ async fn wide_rows_stay_within_the_memory_budget(rig: Rig) {
     rig.copy(json!({"write_mode": "drop", "tables": tables})).await;
     assert_eq!(rig.destination.text("SELECT count(*), min(length(body)) FROM t3").await, "60|2000000");
     if let Some((idle, peak)) = idle.zip(rig.service.peak_megabytes()) {
-        assert!(peak < 200 && peak - idle < DEFAULT_BUDGET_MB, "480 MB of rows took it from {idle} to {peak} MB");
+        assert!(peak < 170 && peak < idle + DEFAULT_BUDGET_MB, "480 MB of rows took it from {idle} to {peak} MB");
     }
 }

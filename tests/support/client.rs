@@ -75,6 +75,26 @@ impl Client {
         self.send(self.request("patch", path).json(&body)).await
     }
 
+    /// `target` is a dataset, `/tables/`, a table and any query.
+    pub async fn upload(&self, target: &str, file: impl AsRef<[u8]>) -> Reply {
+        self.send(self.request("put", &format!("/v1/datasets/{target}")).body(file.as_ref().to_vec())).await
+    }
+
+    pub async fn download(&self, path: &str) -> Vec<u8> {
+        self.request("get", path).send().await.unwrap().error_for_status().unwrap().bytes().await.unwrap().into()
+    }
+
+    /// All the rows of a dataset's table, through its pages.
+    pub async fn rows(&self, target: &str) -> Value {
+        let (mut rows, mut cursor) = (Vec::new(), String::new());
+        loop {
+            let page = self.get(&format!("/v1/datasets/{target}?limit=10000{cursor}")).await.is(200);
+            rows.extend(page["items"].as_array().unwrap().clone());
+            let Some(next) = page["next_cursor"].as_str() else { return rows.into() };
+            cursor = format!("&cursor={next}");
+        }
+    }
+
     pub async fn login(&self, email: &str, password: &str) -> Reply {
         self.anonymous().post("/v1/auth/login", json!({"email": email, "password": password})).await
     }

@@ -116,10 +116,11 @@ impl Service {
         }
     }
 
-    /// Linux only.
+    /// Linux only. The binary's own pages are left out, since a debug build has many more of them.
     pub fn peak_megabytes(&self) -> Option<u64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).ok()?;
-        status.split("VmHWM:").nth(1)?.split_whitespace().next()?.parse().ok().map(|kilobytes: u64| kilobytes / 1024)
+        let kilobytes = |field: &str| status.split(field).nth(1)?.split_whitespace().next()?.parse::<u64>().ok();
+        Some((kilobytes("VmHWM:")? - kilobytes("RssFile:")?) / 1024)
     }
 }
 

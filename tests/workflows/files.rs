@@ -150,7 +150,10 @@ async fn components_have_the_schemas_that_validate_requests() {
     let service = Service::start(Engine::Sqlite, &[]).await;
     let steps = service.api.get("/v1/components?kind=step").await.is(200)["items"].take();
     assert_eq!(pluck(&steps, "name"), ["http", "job", "parallel", "replicate", "script", "sql", "variables", "verify"]);
-    assert_eq!(service.api.names("/v1/components?kind=connector").await, ["http", "mysql", "postgres", "sqlite"]);
+    assert_eq!(
+        service.api.names("/v1/components?kind=connector").await,
+        ["files", "http", "mysql", "postgres", "s3", "sqlite"]
+    );
     assert_eq!(service.api.names("/v1/components?search=PYTHON").await, ["script"]);
     assert!(
         pluck(&service.api.get("/v1/components").await.is(200)["items"], "description")

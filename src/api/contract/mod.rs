@@ -12,6 +12,7 @@ use utoipa::OpenApi;
 pub(super) use self::components::components;
 use super::problem::Problem;
 use super::routes;
+use crate::model::dataset::TableFormat;
 use crate::model::job::JobType;
 
 #[derive(OpenApi)]
@@ -22,7 +23,7 @@ use crate::model::job::JobType;
             or an API key, as a bearer token. Each operation's security requirement names the least role that it needs. \
             A share of a pipeline can stand in for that role."
     ),
-    components(schemas(Problem, JobType))
+    components(schemas(Problem, JobType, TableFormat))
 )]
 struct Frame;
 

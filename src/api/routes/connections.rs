@@ -1,7 +1,8 @@
 use super::prelude::*;
-use crate::api::extract::Keys;
+use crate::api::extract::{Keys, Params};
 use crate::model::connection::{Connection, ConnectionChange, ConnectionFilter, NewConnection};
 use crate::model::connection_test::{TestRequest, TestResult};
+use crate::model::file_options::FileReading;
 use crate::model::table_view::{TableDescription, TableFilter, TableSort, TableSummary};
 
 pub fn register(routes: &mut Registry<'_>) {
@@ -94,12 +95,14 @@ async fn list_tables(api: Api, caller: Caller<Integrator>, key: Key, list: List<
     reply::ok(api.list_tables(&caller, &key, &list.0, &list.1).await?)
 }
 
-/// Describe a table or a view
-#[utoipa::path(tag = "connections", security(("bearer" = ["integrator"])), params(("connection", Path), ("table", Path)), responses(
+/// Describe a table, a view or a file
+///
+/// A file is read through, to find its types. The slashes in its path are sent as `%2F`.
+#[utoipa::path(tag = "connections", security(("bearer" = ["integrator"])), params(("connection", Path), ("table", Path), FileReading), responses(
     (status = 200, description = "Its columns, keys and indexes.", body = TableDescription),
     (status = 424, description = "The database can't be reached, or refused."),
 ))]
 #[get("/v1/connections/{connection}/tables/{table}")]
-async fn describe_table(api: Api, caller: Caller<Integrator>, keys: Keys) -> ApiResult {
-    reply::ok(api.describe_table(&caller, &keys.0, &keys.1).await?)
+async fn describe_table(api: Api, caller: Caller<Integrator>, keys: Keys, reading: Params<FileReading>) -> ApiResult {
+    reply::ok(api.describe_table(&caller, &keys.0, &keys.1, reading.0).await?)
 }

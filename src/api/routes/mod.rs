@@ -7,6 +7,7 @@ mod auth;
 mod bundles;
 mod components;
 mod connections;
+mod datasets;
 mod events;
 mod history;
 mod hook_calls;
@@ -55,6 +56,7 @@ pub fn register(routes: &mut Registry<'_>) {
         audit::register,
         components::register,
         connections::register,
+        datasets::register,
         jobs::register,
         bundles::register,
         pipelines::register,

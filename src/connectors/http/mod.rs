@@ -63,7 +63,7 @@ impl HttpApi {
         net::check_literal(host).map_err(|error| Fault::new("/url", error.to_string()))?;
         let tls = net::tls::client_config(&settings.tls, secrets.client_key.as_ref())?;
         let client = |only_reads| {
-            net::http::client(tls.clone(), only_reads).map_err(|error| Fault::new("/tls", error.to_string()))
+            net::http::client(tls.clone(), only_reads).build().map_err(|error| Fault::new("/tls", error.to_string()))
         };
         Ok(Self {
             auth: auth_header(&settings.auth, secrets)?,
@@ -143,7 +143,13 @@ impl Answer {
 
 impl From<reqwest::Error> for Error {
     fn from(error: reqwest::Error) -> Self {
-        let causes = || net::http::causes(&error);
+        Self::from(&error)
+    }
+}
+
+impl From<&reqwest::Error> for Error {
+    fn from(error: &reqwest::Error) -> Self {
+        let causes = || net::http::causes(error);
         if let Some(dial) = causes().find_map(|cause| cause.downcast_ref::<DialError>()) {
             return dial.clone().into();
         }

@@ -75,7 +75,7 @@ impl Catalog for Server {
         );
         let entry = |[schema, name, table_type, rows]: [String; 4]| CatalogEntry {
             visible: Some(&schema) == self.facts.database.as_ref(),
-            name: TableName { schema: Some(schema), name },
+            name: TableName::new(Some(&schema), &name),
             kind: kind(&table_type),
             system: false,
             estimated_rows: rows.parse().ok(),
@@ -162,7 +162,7 @@ impl Server {
         let mut conn = self.lender.get().await?;
         let fold = |table: &TableName| (table.schema.clone(), (self.capabilities().fold_table)(&table.name));
         for [schema, name] in conn.rows(&sql).await? {
-            let child = TableName { schema: Some(schema), name };
+            let child = TableName::new(Some(&schema), &name);
             let keys = match tables.iter().find(|table| table.name == child) {
                 _ if child.is_internal() => continue,
                 Some(known) => known.foreign_keys.clone(),

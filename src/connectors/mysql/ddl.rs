@@ -234,9 +234,9 @@ fn add_index(table: &mut Table, definition: &[&str]) -> Option<()> {
 fn foreign_key(child: &TableName, name: String, columns: &str, parent: &str, rest: &[&str]) -> Option<ForeignKey> {
     let parent = match parent.split_once("`.`") {
         Some((schema, table)) => {
-            TableName { schema: unquoted(&format!("{schema}`")), name: unquoted(&format!("`{table}"))? }
+            TableName::new(unquoted(&format!("{schema}`")).as_deref(), &unquoted(&format!("`{table}"))?)
         }
-        None => TableName { schema: child.schema.clone(), name: unquoted(parent)? },
+        None => TableName::new(child.schema.as_deref(), &unquoted(parent)?),
     };
     // InnoDB's RESTRICT is the same as its NO ACTION.
     let action = |event: &str| match after(rest, &["ON", event]) {

@@ -27,11 +27,11 @@ pub(super) use connect::Target;
 
 use super::splice::{Lexicon, standard_literal};
 use super::sql::Syntax;
-use crate::engine::catalog::Capabilities;
-use crate::model::connection::ConnectionType;
+use crate::engine::catalog::{Capabilities, Medium};
 
 const CASE_SENSITIVE: Capabilities = Capabilities {
-    engine: ConnectionType::Mysql,
+    engine: "mysql",
+    medium: Medium::Database,
     schemas: true,
     schemas_are_databases: true,
     shared_index_names: false,

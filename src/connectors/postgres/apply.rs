@@ -49,7 +49,7 @@ fn reads_back_changed(LoadColumn { target, read_back, .. }: &LoadColumn) -> Stri
 
 /// Only the server can parse a value of one of its own types.
 fn is_staged_as_text(plan: &TablePlan, column: &LoadColumn) -> bool {
-    plan.wire.is_none() && column.target.logical == LogicalType::Other
+    plan.wire.is_none() && !plan.creates() && column.target.logical == LogicalType::Other
 }
 
 pub fn collated_type(column: &Column) -> String {

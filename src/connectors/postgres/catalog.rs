@@ -195,6 +195,7 @@ impl Server {
                 }
                 column.auto_id = Some(AutoId {
                     always: raw.identity == "a",
+                    by_default_value: raw.identity.is_empty(),
                     never_reused: true,
                     highest: sequence.highest,
                     counter: Some(sequence.sql).filter(|_| sequence.increment > 0),

@@ -93,12 +93,13 @@ fn index(draft: &Draft<'_>, index: &Index, constraint: &str) -> String {
     sql
 }
 
-/// An identity where the type allows one, and otherwise a sequence that the column owns.
+/// An identity where the source has one or is another engine, and the type allows it, and otherwise a sequence that the column owns.
 fn numbering(draft: &Draft<'_>, column: &Column) -> Option<String> {
     let auto_id = column.auto_id.as_ref()?;
     let (table, name) = (draft.sql(), SQL.name(&column.name));
     let sequence = in_schema(draft, draft.part_name(auto_id.sequence.as_ref()?));
-    let attach = if !column.nullable && matches!(column.native.declared.as_str(), "smallint" | "integer" | "bigint") {
+    let is_integer = matches!(column.native.declared.as_str(), "smallint" | "integer" | "bigint");
+    let attach = if is_integer && !column.nullable && !auto_id.by_default_value {
         let when = if auto_id.always { "ALWAYS" } else { "BY DEFAULT" };
         format!("ALTER TABLE {table} ALTER {name} ADD GENERATED {when} AS IDENTITY (SEQUENCE NAME {sequence})")
     } else {
@@ -134,6 +135,9 @@ pub fn renames(draft: &Draft<'_>) -> Vec<String> {
 pub fn inheritance(table: &Table) -> String {
     let name = literal(&SQL.table(&table.name));
     let columns = join(&table.columns, ", ", |column| literal(&column.name));
+    let sequences = table.columns.iter().filter_map(|column| column.auto_id.as_ref()?.sequence.as_ref());
+    let sequences =
+        join(sequences, ", ", |name| literal(&SQL.table(&TableName::new(table.name.schema.as_deref(), name))));
     let grantee = "CASE x.grantee WHEN 0 THEN 'PUBLIC' ELSE x.grantee::regrole::text END";
     let grant_option = "CASE WHEN x.is_grantable THEN ' WITH GRANT OPTION' END";
     format!(
@@ -146,6 +150,9 @@ pub fn inheritance(table: &Table) -> String {
              FROM aclexplode(c.relacl) x WHERE x.grantee <> c.relowner
              UNION SELECT 2, format('GRANT %s (%I) ON %s TO %s%s', x.privilege_type, attname, {name}, {grantee}, {grant_option})
              FROM pg_attribute, aclexplode(attacl) x WHERE attrelid = c.oid AND attname IN ({columns})
+             UNION SELECT 2, format('GRANT USAGE ON SEQUENCE %s TO %s', sequence, {grantee})
+             FROM unnest(ARRAY[{sequences}]::text[]) sequence, pg_attribute, aclexplode(NULLIF(c.relacl || attacl, '{{}}')) x
+             WHERE attrelid = c.oid AND x.privilege_type = 'INSERT' AND x.grantee <> c.relowner
              UNION SELECT 2, format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', {name}) WHERE c.relrowsecurity
              UNION SELECT 2, format('ALTER TABLE %s FORCE ROW LEVEL SECURITY', {name}) WHERE c.relforcerowsecurity
              UNION SELECT 2, format('CREATE POLICY %I ON %s AS %s FOR %s TO %s%s%s', polname, {name},

@@ -2,15 +2,60 @@
 
 use arrow_array::RecordBatch;
 
-use crate::engine::destination::LoadColumn;
+use crate::engine::destination::{LoadColumn, TablePlan};
+use crate::engine::source::WireFormat;
 use crate::engine::value::decimal::Decimal;
 use crate::engine::value::temporal::{self, MICROS_PER_DAY};
-use crate::engine::value::{Cell, ColumnView, batch_bytes};
+use crate::engine::value::{Cell, ColumnView, batch_bytes, write_float};
 use crate::engine::{Error, Result};
 use crate::model::types::LogicalType;
 
 pub const DAYS_FROM_1970_TO_2000: i64 = 10_957;
 const JSONB_VERSION: u8 = 1;
+
+/// Only the server can parse its own types, and a new table has no staging columns of text to take them.
+pub fn format(plan: &TablePlan) -> WireFormat {
+    let has_own_types = plan.creates() && plan.columns.iter().any(|column| column.target.logical == LogicalType::Other);
+    plan.wire.unwrap_or(if has_own_types { WireFormat::Text } else { WireFormat::Binary })
+}
+
+pub fn encode_text(batch: &RecordBatch, columns: &[LoadColumn]) -> Result<Vec<u8>> {
+    let views = ColumnView::all(batch, columns.iter().map(|column| column.carried))?;
+    let (mut out, mut spelled) = (Vec::with_capacity(batch_bytes(batch) * 5 / 4), String::new());
+    for row in 0..batch.num_rows() {
+        for (view, column) in views.iter().zip(columns) {
+            spelled.clear();
+            match view.get(row) {
+                Cell::Null => spelled.push_str("\\N"),
+                Cell::Bool(value) => spelled.push(if value { 't' } else { 'f' }),
+                Cell::Int(value) => spelled.push_str(itoa::Buffer::new().format(value)),
+                Cell::Float(value) => write_float(&mut spelled, value, column.carried == LogicalType::Float32),
+                Cell::Bytes(bytes) => spelled.extend(["\\\\x", &hex::encode(bytes)]),
+                Cell::Text(text) => escape(text.as_bytes(), &mut out),
+                Cell::RawText(bytes) => escape(bytes, &mut out),
+            }
+            out.extend_from_slice(spelled.as_bytes());
+            out.push(b'\t');
+        }
+        out.pop();
+        out.push(b'\n');
+    }
+    Ok(out)
+}
+
+fn escape(mut text: &[u8], out: &mut Vec<u8>) {
+    while let Some(place) = text.iter().position(|byte| matches!(byte, b'\\' | b'\t' | b'\n' | b'\r')) {
+        out.extend_from_slice(&text[..place]);
+        out.extend_from_slice(match text[place] {
+            b'\t' => b"\\t",
+            b'\n' => b"\\n",
+            b'\r' => b"\\r",
+            _ => b"\\\\",
+        });
+        text = &text[place + 1..];
+    }
+    out.extend_from_slice(text);
+}
 
 /// Values of an engine's own type go as text, into a staging column of text.
 pub fn encode(batch: &RecordBatch, columns: &[LoadColumn]) -> Result<Vec<u8>> {

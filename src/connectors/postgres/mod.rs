@@ -28,11 +28,11 @@ pub(super) use connect::Target;
 
 use super::splice::Lexicon;
 use super::sql::Syntax;
-use crate::engine::catalog::Capabilities;
-use crate::model::connection::ConnectionType;
+use crate::engine::catalog::{Capabilities, Medium};
 
 pub(super) static CAPABILITIES: Capabilities = Capabilities {
-    engine: ConnectionType::Postgres,
+    engine: "postgres",
+    medium: Medium::Database,
     schemas: true,
     schemas_are_databases: false,
     shared_index_names: true,

@@ -39,7 +39,7 @@ impl CopyIn {
         let plan = draft.plan();
         // Frozen rows show even in a snapshot from before the table was made.
         let freeze = if draft.in_place && plan.creates() && !plan.repeats_keys() { ", FREEZE" } else { "" };
-        let wire = plan.wire.unwrap_or(WireFormat::Binary);
+        let wire = encode::format(plan);
         let (table, columns, format) = (draft.sql(), SQL.names(plan.column_names()), copy_format(wire));
         let sink = conn.copy_in(&format!("COPY {table} ({columns}) FROM STDIN (FORMAT {format}{freeze})")).await?;
         let mut copy = Self { sink: Box::pin(sink), binary: wire == WireFormat::Binary, bytes: 0 };
@@ -111,10 +111,10 @@ impl PgWriter {
             }
         };
         copy.send(self.pending.drain(..)).await?;
-        if copy.bytes < COPY_BYTES { Ok(()) } else { self.finish().await }
+        if copy.bytes < COPY_BYTES { Ok(()) } else { self.end_copy().await }
     }
 
-    async fn finish(&mut self) -> Result<()> {
+    async fn end_copy(&mut self) -> Result<()> {
         let table = &self.load.tables[self.table];
         if let Some((copy, conn)) = self.open.take() {
             let copied = copy.finish().await;
@@ -136,6 +136,7 @@ impl Writer for PgWriter {
         let plan = &self.load.tables[self.table].plan;
         let chunk = match plan.wire {
             Some(_) => wire_rows(&batch)?,
+            None if encode::format(plan) == WireFormat::Text => encode::encode_text(&batch, &plan.columns)?.into(),
             None => encode::encode(&batch, &plan.columns)?.into(),
         };
         drop(batch);
@@ -143,6 +144,6 @@ impl Writer for PgWriter {
     }
 
     async fn flush(&mut self) -> Result<()> {
-        self.finish().await.map_err(|error| self.load.explain(error))
+        self.end_copy().await.map_err(|error| self.load.explain(error))
     }
 }

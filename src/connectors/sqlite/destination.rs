@@ -85,7 +85,7 @@ impl Destination for Target {
     }
 
     async fn taken_names(&self, _schemas: &[String]) -> Result<Vec<TableName>> {
-        let name = |row: &rusqlite::Row<'_>| Ok(TableName { schema: None, name: row.get(0)? });
+        let name = |row: &rusqlite::Row<'_>| Ok(TableName::new(None, &row.get::<_, String>(0)?));
         self.look(move |conn| rows(conn, "SELECT name FROM sqlite_schema", [], name)).await
     }
 

@@ -19,11 +19,11 @@ pub(super) use file::File;
 
 use super::splice::{Lexicon, standard_literal as literal};
 use super::sql::Syntax;
-use crate::engine::catalog::Capabilities;
-use crate::model::connection::ConnectionType;
+use crate::engine::catalog::{Capabilities, Medium};
 
 pub(super) static CAPABILITIES: Capabilities = Capabilities {
-    engine: ConnectionType::Sqlite,
+    engine: "sqlite",
+    medium: Medium::Database,
     schemas: false,
     schemas_are_databases: false,
     shared_index_names: true,

@@ -1,12 +1,13 @@
 //! Pairs source columns with destination columns, and decides how each travels.
 
 use super::Planner;
+use crate::engine::catalog::Medium;
 use crate::engine::destination::LoadColumn;
 use crate::engine::source::ReadColumn;
 use crate::engine::value::{Canon, Cast, Conversion, classify};
 use crate::engine::{Error, Result};
 use crate::model::name::quoted_list;
-use crate::model::table::Column;
+use crate::model::table::{Column, Provenance, Table};
 use crate::model::types::LogicalType;
 
 #[derive(Clone)]
@@ -52,13 +53,30 @@ pub(super) fn find_all<'a, 'n>(
 }
 
 impl Planner<'_> {
-    pub(super) fn same_engine(&self) -> bool {
-        self.source.capabilities().engine == self.destination.capabilities().engine
+    pub(super) fn medium(&self) -> Medium {
+        self.destination.capabilities().medium
     }
 
-    /// Whether the destination understands the source's expressions.
-    pub(super) fn same_dialect(&self) -> bool {
-        self.same_engine() && self.source.dialect() == self.destination.source().dialect()
+    pub(super) fn provenance(&self, source: &Table) -> Provenance {
+        let own =
+            || Provenance { engine: self.source.capabilities().engine.into(), dialect: self.source.dialect().into() };
+        source.provenance.clone().unwrap_or_else(own)
+    }
+
+    /// Whether the destination can have the table's own types.
+    pub(super) fn same_engine(&self, source: &Table) -> bool {
+        let engine = source.provenance.as_ref().map_or(self.source.capabilities().engine, |own| &own.engine);
+        match self.medium() {
+            Medium::Database => engine == self.destination.capabilities().engine,
+            Medium::Files => false,
+            Medium::Dataset => true,
+        }
+    }
+
+    /// Whether the destination can have the table's expressions.
+    pub(super) fn same_dialect(&self, source: &Table) -> bool {
+        let dialect = source.provenance.as_ref().map_or(self.source.dialect(), |own| &own.dialect);
+        self.same_engine(source) && (self.medium() == Medium::Dataset || dialect == self.destination.source().dialect())
     }
 
     /// The column as the source stores it.
@@ -72,19 +90,24 @@ impl Planner<'_> {
     }
 
     /// Like `Pair::canon`, without the work where both sides spell their values alike.
-    pub(super) fn canon(&self, pair: &Pair, from: LogicalType) -> Canon {
-        if pair.same_shape && self.same_dialect() { Canon::VERBATIM } else { pair.canon(from) }
+    pub(super) fn canon(&self, table: &Table, pair: &Pair, from: LogicalType) -> Canon {
+        if pair.same_shape && table.provenance.is_none() && self.same_dialect(table) {
+            Canon::VERBATIM
+        } else {
+            pair.canon(from)
+        }
     }
 
     /// `None` for a column that both sides compute for themselves.
     pub(super) fn pair(
         &self,
-        source: &Column,
+        (table, source): (&Table, &Column),
         target: &Column,
         is_key: bool,
         every_column: bool,
     ) -> Result<Option<Pair>> {
-        match (&source.generated, &target.generated) {
+        let is_database = self.medium() == Medium::Database;
+        match (&source.generated, target.generated.as_ref().filter(|_| is_database)) {
             (Some(ours), Some(theirs)) if every_column && ours.same_formula(theirs) => return Ok(None),
             (_, Some(_)) => {
                 let problem =
@@ -93,7 +116,7 @@ impl Planner<'_> {
             }
             _ => {}
         }
-        let same_shape = self.same_engine() && source.native.shape == target.native.shape;
+        let same_shape = is_database && self.same_engine(table) && source.native.shape == target.native.shape;
         let from = if self.source.capabilities().dynamic_types { LogicalType::Any } else { source.logical };
         // A destination with dynamic types takes each value as it is, and its writer guards the storing.
         let to = if self.destination.capabilities().dynamic_types { from } else { target.logical };

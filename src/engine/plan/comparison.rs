@@ -87,8 +87,11 @@ impl Planner<'_> {
         // Without a key, a row is known by all its values.
         let key_width = if reported == 0 { pairs.len() } else { reported };
         let side = |request: ReadRequest, mark| {
-            let canons =
-                pairs.iter().zip(&request.columns).map(|(pair, read)| self.canon(pair, read.cast.to)).enumerate();
+            let canons = pairs
+                .iter()
+                .zip(&request.columns)
+                .map(|(pair, read)| self.canon(draft.source, pair, read.cast.to))
+                .enumerate();
             let (key, values) =
                 (Fingerprint::new(canons.clone().take(key_width)), Fingerprint::new(canons.skip(key_width)));
             Side { request: Arc::new(request), key, values, reported, mark }
@@ -106,7 +109,8 @@ impl Planner<'_> {
         let mark = self.mark_column(draft);
         let theirs = pairs.iter().map(|pair| &pair.load.target).chain(mark).map(|column| self.theirs(column));
         let read_keys = draft.pairs.iter().enumerate().filter(|(_, pair)| draft.is_key(pair));
-        let read_keys = Fingerprint::new(read_keys.map(|(place, pair)| (place, self.canon(pair, pair.load.carried))));
+        let read_keys =
+            Fingerprint::new(read_keys.map(|(place, pair)| (place, self.canon(draft.source, pair, pair.load.carried))));
         Comparison {
             ours: Side { reported: reported + cursor.iter().len(), ..side(ours, None) },
             theirs: (!draft.load.creates())

@@ -6,6 +6,7 @@ use super::Planner;
 use super::names::{self, Namer};
 use super::select::Selected;
 use crate::engine::Result;
+use crate::engine::catalog::Medium;
 use crate::engine::destination::Room;
 use crate::engine::value::{Cast, Cell};
 use crate::model::name::quoted_list;
@@ -37,12 +38,18 @@ impl Designer<'_> {
         let mut table = Table::new(into.clone(), TableKind::Table, columns);
         table.access = replaced.map_or(table.access, |old| old.access);
 
+        match self.planner.medium() {
+            Medium::Files => return Ok(table),
+            Medium::Dataset => table.provenance = Some(self.planner.provenance(source)),
+            Medium::Database => {}
+        }
+
         let own_key = source.primary_key.as_ref().filter(|index| index.column_names() == key);
         table.primary_key = match own_key.and_then(|index| self.index(index, &table, every_column)) {
             None if !key.is_empty() => Some(Index::key(format!("{}_pkey", into.name), key)),
             carried => carried,
         };
-        if self.planner.same_engine() {
+        if self.planner.same_engine(self.source) {
             table.user_types = source.user_types.clone();
             table.options = source.options.clone();
         }
@@ -55,13 +62,14 @@ impl Designer<'_> {
                 }
             }
             for constraint in &source.constraints {
-                match (self.planner.same_dialect() && every_column, &constraint.name) {
+                match (self.planner.same_dialect(self.source) && every_column, &constraint.name) {
                     (true, _) => table.constraints.push(constraint.clone()),
                     (false, Some(name)) => self.leave_out(format!("the constraint \"{name}\"")),
                     (false, None) => self.leave_out(format!("the constraint {}", constraint.definition)),
                 }
             }
-            let collated = chosen.iter().filter(|column| column.collation.is_some() && !self.planner.same_engine());
+            let collated =
+                chosen.iter().filter(|column| column.collation.is_some() && !self.planner.same_engine(self.source));
             let collated = quoted_list(collated.map(|column| &column.name));
             if !collated.is_empty() {
                 self.leave_out(format!("the collation of {collated}"));
@@ -83,8 +91,7 @@ impl Designer<'_> {
     fn keeps_versions(&self, key: &[String]) -> bool {
         let settings = &self.selected.settings;
         let is_key = |cursor: &str| key.iter().any(|name| name.to_lowercase() == cursor.to_lowercase());
-        settings.write_mode == WriteMode::Append
-            && settings.incremental.as_ref().is_some_and(|own| !is_key(&own.cursor))
+        settings.write_mode == WriteMode::Append && settings.cursor().is_some_and(|own| !is_key(own))
     }
 
     fn allow_repeats(&mut self, table: &mut Table, reason: &str) {
@@ -97,7 +104,7 @@ impl Designer<'_> {
     }
 
     fn is_complete(&self) -> bool {
-        self.planner.job.content() != Content::DataOnly
+        self.planner.job.content() != Content::DataOnly && self.planner.medium() != Medium::Files
     }
 
     fn leave_out(&mut self, feature: String) {
@@ -121,7 +128,7 @@ impl Designer<'_> {
 
     pub fn column(&mut self, source: &Column, key: &[String], column_count: usize) -> Column {
         let (same_engine, same_dialect, complete) =
-            (self.planner.same_engine(), self.planner.same_dialect(), self.is_complete());
+            (self.planner.same_engine(self.source), self.planner.same_dialect(self.source), self.is_complete());
         let (name, destination) = (&source.name, self.planner.destination);
         let mut column = source.clone();
         let is_new_key = key.contains(name) && !self.source.is_unique(key);
@@ -164,7 +171,7 @@ impl Designer<'_> {
         match default {
             PortableDefault::Now => destination.now(target),
             PortableDefault::Literal(text) => {
-                let cast = Cast { from: LogicalType::Any, to: source.logical, checked: true, nullable: true };
+                let cast = Cast::checked(source.logical);
                 destination.literal(cast.apply(Cell::Text(text), &mut String::new()).ok()?, target)
             }
         }
@@ -172,8 +179,8 @@ impl Designer<'_> {
 
     fn index(&self, index: &Index, table: &Table, every_column: bool) -> Option<Index> {
         let has_columns = index.columns.iter().all(|part| table.column(&part.name).is_some());
-        match self.planner.same_engine() {
-            true if has_columns && (index.plain || (every_column && self.planner.same_dialect())) => {
+        match self.planner.same_engine(self.source) {
+            true if has_columns && (index.plain || (every_column && self.planner.same_dialect(self.source))) => {
                 Some(index.clone())
             }
             false if has_columns && index.plain => Some(Index {

@@ -47,7 +47,7 @@ pub(super) struct Follower<'a> {
     pub key: &'a [String],
 }
 
-fn known<'k>(columns: &'k [KnownColumn], name: &str) -> Option<&'k KnownColumn> {
+pub(super) fn known<'k>(columns: &'k [KnownColumn], name: &str) -> Option<&'k KnownColumn> {
     let alike = || columns.iter().find(|column| column.name.to_lowercase() == name.to_lowercase());
     columns.iter().find(|column| column.name == name).or_else(alike)
 }
@@ -199,7 +199,7 @@ impl Follower<'_> {
         let is_owners_choice =
             discriminant(&formerly) != discriminant(&target.logical) && !holds(target.logical, formerly);
         if destination.capabilities().dynamic_types
-            || wanted.native.shape == target.native.shape
+            || (wanted.native.shape == target.native.shape && wanted.logical == target.logical)
             || destination.holds(target, &wanted)
             || is_owners_choice
         {
@@ -239,7 +239,7 @@ impl Follower<'_> {
     }
 
     fn new_labels(&self, table: &Table) -> Vec<Alteration> {
-        let follows = self.designer.planner.same_engine() && self.past.note.is_some();
+        let follows = self.designer.planner.same_engine(self.designer.source) && self.past.note.is_some();
         let ours = self.designer.source.user_types.iter().filter(|_| follows);
         let pairs = ours.flat_map(|ours| table.user_types.iter().map(move |theirs| (ours, theirs)));
         let lacking = pairs.filter(|(ours, theirs)| ours.name.name == theirs.name.name).filter_map(|(ours, theirs)| {
@@ -258,7 +258,11 @@ impl Follower<'_> {
     fn add_user_types(&self, table: &mut Table, new: &[Column]) {
         let ours = &self.designer.source.user_types;
         let is_needed = ours.iter().any(|own| new.iter().any(|column| column.native.declared.contains(&own.spelling)));
-        table.user_types = if is_needed && self.designer.planner.same_engine() { ours.clone() } else { Vec::new() };
+        table.user_types = if is_needed && self.designer.planner.same_engine(self.designer.source) {
+            ours.clone()
+        } else {
+            Vec::new()
+        };
     }
 }
 

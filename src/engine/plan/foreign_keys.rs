@@ -1,6 +1,7 @@
 //! Carries foreign keys into created tables.
 
 use super::{Candidate, Planner, Stream, columns};
+use crate::engine::catalog::Medium;
 use crate::engine::value::{Conversion, classify};
 use crate::model::replicate::Content;
 use crate::model::table::{Column, ForeignKey, Table};
@@ -8,7 +9,7 @@ use crate::model::types::LogicalType;
 
 /// Gives each created table of a group the foreign keys whose parents are copied too.
 pub(super) fn carry(group: &mut [Stream], members: &[Candidate], planner: &Planner<'_>) {
-    if planner.job.content() == Content::DataOnly {
+    if planner.job.content() == Content::DataOnly || planner.medium() == Medium::Files {
         return;
     }
     for (index, member) in members.iter().enumerate() {
@@ -23,7 +24,7 @@ pub(super) fn carry(group: &mut [Stream], members: &[Candidate], planner: &Plann
                 Some(mut carried) => {
                     let parent = parent.and_then(|parent| members[parent].source.as_ref().ok());
                     carried.validated &=
-                        planner.same_engine() || parent.is_some_and(|parent| compares_alike(key, source, parent));
+                        planner.same_engine(source) || parent.is_some_and(|parent| compares_alike(key, source, parent));
                     if !carried.validated {
                         let warning = format!(
                             "the copied rows are not held to the foreign key \"{}\", which they may break",

@@ -3,11 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::Candidate;
-use crate::engine::catalog::Capabilities;
+use crate::engine::catalog::{Capabilities, Medium};
 use crate::model::table::Dependent;
 use crate::model::table_name::TableName;
 
 pub(super) fn tie(candidates: Vec<Candidate>, destination: &Capabilities) -> Vec<Vec<Candidate>> {
+    if destination.medium == Medium::Dataset && !candidates.is_empty() {
+        return vec![candidates];
+    }
     let fold = |table: &TableName| (table.schema.clone(), (destination.fold_table)(&table.name));
     let (mut by_source, mut by_target) = (HashMap::new(), HashMap::new());
     for (index, candidate) in candidates.iter().enumerate() {

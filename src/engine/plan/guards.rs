@@ -2,6 +2,7 @@
 
 use super::select::Selected;
 use super::{Candidate, Planner, names};
+use crate::engine::catalog::Medium;
 use crate::engine::destination::Action;
 use crate::engine::{Error, Result};
 use crate::model::name::quoted_list;
@@ -43,7 +44,7 @@ impl Planner<'_> {
 
     pub(super) fn check_target(&self, selected: &Selected, source: &Table, existing: Option<&Table>) -> Result<()> {
         let (into, rules) = (&selected.into, self.destination.capabilities());
-        if rules.schemas && into.schema.is_none() {
+        if rules.schemas && rules.medium == Medium::Database && into.schema.is_none() {
             return Err(Error::refused("the destination login has no default schema; set `schema`"));
         }
         if into.is_internal() {

@@ -4,9 +4,11 @@ mod columns;
 mod comparison;
 mod design;
 mod drift;
+mod files;
 mod foreign_keys;
 mod groups;
 mod guards;
+mod mixed;
 mod names;
 mod past;
 mod refill;
@@ -24,8 +26,8 @@ pub use self::past::History;
 pub use self::refill::Refill;
 use self::select::{Selected, Wanted};
 pub use self::window::{Delivered, Window};
-use super::catalog::Directory;
-use super::checkpoint::Note;
+use super::catalog::Medium;
+use super::checkpoint::{Note, Receipt};
 use super::destination::{Alteration, Destination, TablePlan};
 use super::observer::{Observer, Outcome, StreamInfo};
 use super::source::{ReadRequest, Source};
@@ -33,6 +35,7 @@ use super::{Error, ErrorKind, Result};
 use crate::model::log::{Grain, LogLevel};
 use crate::model::replicate::Replicate;
 use crate::model::stream_options::WriteMode;
+use crate::model::sync_record::LoadedFile;
 use crate::model::table::Table;
 use crate::model::table_name::TableName;
 use crate::model::value::Values;
@@ -42,6 +45,8 @@ pub struct Plan {
     /// The largest first.
     pub groups: Vec<Vec<Stream>>,
     pub failures: Vec<Failure>,
+    /// The streams that have no file to load. Whether that fails them is their own choice.
+    pub idle: Vec<Idle>,
     /// With the index of the entry in `tables`.
     pub warnings: Vec<(usize, String)>,
 }
@@ -75,6 +80,13 @@ pub struct Failure {
     pub error: Error,
 }
 
+pub struct Idle {
+    pub entry: usize,
+    pub info: StreamInfo,
+    pub reason: String,
+    pub fails: bool,
+}
+
 pub struct Planner<'a> {
     pub job: &'a Replicate,
     pub source: &'a dyn Source,
@@ -96,11 +108,14 @@ pub trait Gate: Send + Sync {
     fn has_waited(&self) -> bool;
 }
 
-/// An entry's SQL as the source is to get it.
+/// An entry's SQL and paths, with their variables filled in.
 #[derive(Debug, Clone, Default)]
 pub struct EntrySql {
     pub query: Option<String>,
     pub filter: Option<String>,
+    pub name: Option<String>,
+    pub into: Option<String>,
+    pub folder: Option<String>,
     /// The columns of the query that hold a variable, in lower case. They may differ each time that a row is read.
     pub varying: Vec<String>,
     /// The values of the declared variables in it.
@@ -121,20 +136,16 @@ struct Candidate {
     selected: Selected,
     source: Result<Table>,
     existing: Result<Option<Table>>,
+    /// The files that its table will have had after this load.
+    files: Vec<LoadedFile>,
+    warnings: Vec<String>,
 }
 
 impl Planner<'_> {
     /// An error means that no stream can run. Faults of single streams are in the plan.
     pub async fn plan(&self) -> Result<Plan> {
         let mut plan = Plan::default();
-        let directory = Directory::new(self.source.tables().await?);
-        let mut selection = select::select(
-            (self.job, self.sql),
-            &directory,
-            self.source.capabilities(),
-            self.destination,
-            &mut plan.warnings,
-        )?;
+        let mut selection = self.select(&mut plan.warnings).await?;
         selection.retain(|selected| !self.history.done.contains(&selected.into.to_string()));
 
         if let Some(gate) = self.gate {
@@ -147,7 +158,8 @@ impl Planner<'_> {
 
         let schemas: HashSet<_> = selection.iter().filter_map(|selected| selected.into.schema.clone()).collect();
         let schemas: Vec<_> = schemas.into_iter().collect();
-        let (candidates, taken) = tokio::try_join!(self.describe(selection), self.destination.taken_names(&schemas))?;
+        let (candidates, taken) =
+            tokio::try_join!(self.describe(selection, &mut plan.idle), self.destination.taken_names(&schemas))?;
         let targets = candidates.iter().map(|candidate| candidate.selected.into.clone());
         let mut namer = Namer::new(self.destination.capabilities(), taken.into_iter().chain(targets));
 
@@ -163,7 +175,7 @@ impl Planner<'_> {
         Ok(plan)
     }
 
-    async fn describe(&self, selection: Vec<Selected>) -> Result<Vec<Candidate>> {
+    async fn describe(&self, selection: Vec<Selected>, idle: &mut Vec<Idle>) -> Result<Vec<Candidate>> {
         let sources: Vec<_> = selection.iter().filter_map(|selected| selected.table().cloned()).collect();
         let targets: Vec<_> = selection.iter().map(|selected| selected.into.clone()).collect();
         let (sources, mut targets): (_, HashMap<TableName, _>) =
@@ -174,15 +186,28 @@ impl Planner<'_> {
             let vanished = |name| Err(Error::new(ErrorKind::Undefined, format!("\"{name}\" has just been dropped")));
             let existing = targets.remove(&selected.into).transpose();
             let goes_on = selected.settings.incremental.is_some() && matches!(existing, Ok(Some(_)));
+            let (mut files, mut warnings) = (Vec::new(), Vec::new());
             let source = match &selected.wanted {
+                Wanted::Files(found) => {
+                    let table = existing.as_ref().ok().and_then(Option::as_ref);
+                    match self.describe_files(&selected, found, table, (&mut files, &mut warnings)).await.transpose() {
+                        Some(described) => described,
+                        None => {
+                            idle.push(files::idle(&selected, found));
+                            continue;
+                        }
+                    }
+                }
                 Wanted::Table(name) => match sources.get(name).cloned().unwrap_or_else(|| vanished(name)) {
-                    Ok(table) if !goes_on => self.source.survey(table).await,
+                    Ok(table) if !goes_on => {
+                        async { self.with_mixed_columns(self.source.survey(table).await?).await }.await
+                    }
                     described => described,
                 },
                 Wanted::Query(query) => self.source.describe_query(query, selected.into.clone()).await,
                 Wanted::Missing(error) => Err(error.clone()),
             };
-            let mut candidate = Candidate { existing, source, selected };
+            let mut candidate = Candidate { existing, source, selected, files, warnings };
             if self.purpose != Purpose::Copy && self.has_no_key(&candidate) {
                 let settings = &mut candidate.selected.settings;
                 (settings.write_mode, settings.deletes) = (WriteMode::Truncate, None);
@@ -194,6 +219,10 @@ impl Planner<'_> {
 }
 
 impl Plan {
+    pub fn has_failures(&self) -> bool {
+        !self.failures.is_empty() || self.idle.iter().any(|idle| idle.fails)
+    }
+
     /// Tables tied by foreign keys run together or not at all.
     fn add_group(&mut self, members: &[Candidate], results: Vec<Result<Stream>>, planner: &Planner<'_>) {
         let Some(culprit) = results.iter().position(Result::is_err) else {
@@ -202,9 +231,13 @@ impl Plan {
             return self.groups.push(group);
         };
         let culprit = &members[culprit].selected.name;
-        for (member, result) in members.iter().zip(results) {
+        // The run's error is the first one, which must be a cause.
+        let mut outcomes: Vec<_> = members.iter().zip(results).collect();
+        outcomes.sort_by_key(|(_, result)| result.is_ok());
+        for (member, result) in outcomes {
             let Selected { entry, name, into, .. } = &member.selected;
-            let tied = || Error::refused(format!("foreign keys tie it to {culprit}, which can't be copied"));
+            let tie = if planner.medium() == Medium::Dataset { "its dataset ties" } else { "foreign keys tie" };
+            let tied = || Error::refused(format!("{tie} it to {culprit}, which can't be copied"));
             self.failures.push(Failure {
                 entry: *entry,
                 info: StreamInfo {
@@ -222,6 +255,7 @@ impl Plan {
         let streams = self.groups.iter().flatten();
         let mut infos: Vec<_> = streams.clone().map(|stream| (stream.entry, &stream.info)).collect();
         infos.extend(self.failures.iter().map(|failure| (failure.entry, &failure.info)));
+        infos.extend(self.idle.iter().map(|idle| (idle.entry, &idle.info)));
         infos.sort_by_key(|(entry, info)| (*entry, &info.name));
         infos.into_iter().for_each(|(_, info)| observer.planned(info));
         for stream in streams {
@@ -231,6 +265,15 @@ impl Plan {
             let plan = format_args!("planned: {rows} of {name}, {columns} columns, as {action:?}");
             observer.note(LogLevel::Debug, Grain::Streams, Some(&stream.info.into), plan);
             stream.warnings.iter().for_each(|warning| observer.warn(Some(&stream.info.into), warning));
+        }
+        for Idle { info, reason, fails, .. } in &self.idle {
+            if *fails {
+                let problem = format!("{}: {reason}; with `on_empty: succeed` that is no fault", info.name);
+                observer.ended(&info.into, Outcome::Failed(Error::new(ErrorKind::Undefined, problem)));
+            } else {
+                observer.note(LogLevel::Info, Grain::Streams, Some(&info.into), format_args!("{reason}"));
+                observer.ended(&info.into, Outcome::Published(Receipt::default()));
+            }
         }
         for failure in &self.failures {
             observer.ended(&failure.info.into, Outcome::Failed(failure.error.clone()));

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::Planner;
 use super::select::Selected;
+use crate::engine::catalog::Medium;
 use crate::engine::checkpoint::{Note, Receipt, States};
 use crate::engine::{Error, Result};
 use crate::model::pattern::Pattern;
@@ -33,6 +34,8 @@ pub(super) struct Past<'a> {
 
 impl<'a> Planner<'a> {
     pub(super) fn past(&self, selected: &Selected, exists: bool) -> Result<Past<'a>> {
+        // Files that were written may have been taken away, and still count as delivered.
+        let exists = exists || self.medium() == Medium::Files;
         let (History { states, sync, blocked, .. }, into) = (self.history, selected.into.to_string());
         blocked.get(&into).cloned().map_or(Ok(()), Err)?;
         let label = stream_label(self.job, &selected.options, selected.table().unwrap_or(&selected.into));
@@ -58,7 +61,7 @@ impl<'a> Planner<'a> {
         let (own, way_out) =
             (Basis::of(self.job, &selected.options, basis.table.clone()), "set the cursor or reset the sync state");
         let changed = own.differences(basis);
-        if !changed.is_empty() && (own.cursor.is_some() || basis.cursor.is_some()) {
+        if !changed.is_empty() && (own.is_incremental() || basis.is_incremental()) {
             let fields = changed.join("`, `");
             return Err(Error::refused(format!(
                 "its sync state was saved with another `{fields}` than this run has; start a new run, or {way_out}"
@@ -66,7 +69,7 @@ impl<'a> Planner<'a> {
         }
         let differs =
             |(name, value): &(&String, _)| basis.variables.get(*name).is_some_and(|earlier| earlier != *value);
-        match selected.sql.declared.iter().find(differs).filter(|_| own.cursor.is_some() && !standing.is_fresh()) {
+        match selected.sql.declared.iter().find(differs).filter(|_| own.is_incremental() && !standing.is_fresh()) {
             Some((name, _)) => Err(Error::refused(format!(
                 "it has one position, which it reached with another value of \"{name}\", so rows could be lost; give that value, or {way_out}"
             ))),
@@ -117,7 +120,7 @@ impl Past<'_> {
             generation: self.generation,
             basis: Basis {
                 variables: selected.sql.declared.clone(),
-                ..Basis::of(planner.job, &selected.options, selected.table().map(TableName::to_string))
+                ..Basis::of(planner.job, &selected.options, selected.source_name())
             },
             standing: Standing::Fresh,
         });
@@ -127,6 +130,7 @@ impl Past<'_> {
             columns,
             repairs: self.repairs.clone(),
             cursor: None,
+            files: Vec::new(),
         }
     }
 }

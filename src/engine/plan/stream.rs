@@ -9,6 +9,8 @@ use super::names::{self, Namer};
 use super::past::Past;
 use super::select::{Selected, Wanted};
 use super::{Candidate, Planner, Purpose, Stream};
+use crate::engine::catalog::Medium;
+use crate::engine::checkpoint::Note;
 use crate::engine::destination::{Action, Alteration, MergeKey, TablePlan};
 use crate::engine::observer::StreamInfo;
 use crate::engine::source::{Origin, ReadColumn, ReadRequest};
@@ -63,7 +65,7 @@ impl Planner<'_> {
         let action = self.action(candidate);
         self.check_target(selected, source, existing)?;
         let past = self.past(selected, existing.is_some())?;
-        let (mut warnings, mut own_rows_only) = (Vec::new(), false);
+        let (mut warnings, mut own_rows_only) = (candidate.warnings.clone(), false);
         if let Some(existing) = existing {
             if self.purpose != Purpose::Verify {
                 self.check_dependents(existing, action, group)?;
@@ -84,6 +86,8 @@ impl Planner<'_> {
             (Action::Keep, Some(table)) => (table, Drift::default()),
             (_, Some(mut table)) => {
                 let drift = Follower { designer, past: &past, key: &key }.follow(&mut table, &mut chosen)?;
+                // What a dataset's table gains is in the source's SQL.
+                table.provenance = table.provenance.map(|_| self.provenance(source));
                 (table, drift)
             }
         };
@@ -108,7 +112,10 @@ impl Planner<'_> {
             preserve_schemas: self.job.preserves_schemas(),
             auxiliary: false,
             rejects: false,
+            key_is_unproven: !source.is_unique(&key) || source.is_inherited(),
+            files: self.written_as(settings),
         };
+        let remembered = drift::to_remember(source, &chosen, &past, settings.on_schema_change);
         let mut stream = Stream {
             entry: selected.entry,
             info: StreamInfo { name: selected.name.clone(), into: load.stream(), estimated_rows: Some(0) },
@@ -120,7 +127,7 @@ impl Planner<'_> {
             comparison: None,
             removal: None,
             max_rejects: settings.max_rejects,
-            note: past.next_note(self, selected, drift::to_remember(source, &chosen, &past, settings.on_schema_change)),
+            note: Note { files: candidate.files.clone(), ..past.next_note(self, selected, remembered) },
             clears_ledger: past.note.as_ref().is_some_and(|note| note.cursor.is_some()),
             warnings,
         };
@@ -151,7 +158,7 @@ impl Planner<'_> {
         let removes = settings.deletes.is_some() && !draft.load.creates() && self.purpose != Purpose::Verify;
         stream.removal = removes.then(|| self.removal(&draft, group)).transpose()?;
 
-        if let Some(incremental) = &settings.incremental {
+        if let Some(incremental) = settings.incremental.as_ref().filter(|own| own.cursor.is_some()) {
             let window = self.window(&draft, incremental, (past, drift), &mut stream.warnings)?;
             if window.resumes {
                 stream.refill = self.refill(&draft, (past, drift), &window).await?;
@@ -178,7 +185,7 @@ impl Planner<'_> {
         Ok(())
     }
 
-    pub(super) fn has_no_key(&self, Candidate { selected, source, existing }: &Candidate) -> bool {
+    pub(super) fn has_no_key(&self, Candidate { selected, source, existing, .. }: &Candidate) -> bool {
         let (Ok(source), Ok(existing)) = (source, existing) else { return false };
         let key = self
             .chosen_columns(selected, source)
@@ -188,6 +195,7 @@ impl Planner<'_> {
 
     pub(super) fn action(&self, candidate: &Candidate) -> Action {
         match candidate.selected.settings.write_mode {
+            WriteMode::Append if self.medium() == Medium::Files => Action::Append,
             _ if matches!(candidate.existing, Ok(None)) => Action::Create { replace: false },
             WriteMode::Drop => Action::Create { replace: true },
             _ if self.job.content() == Content::SchemaOnly => Action::Keep,
@@ -249,13 +257,13 @@ impl Planner<'_> {
             return Err(Error::refused("`merge` and `update` need a key, and no primary key is copied; set `key`"));
         }
         let in_target = |name: &String| match columns::find(chosen, name).and(columns::find(&target.columns, name)) {
-            Some(column) if column.generated.is_none() => Ok(column.name.clone()),
+            Some(column) if column.generated.is_none() || self.medium() == Medium::Dataset => Ok(column.name.clone()),
             Some(_) => Err(Error::in_column(name, "the destination computes it, so rows can't be matched by it")),
             None => Err(Error::in_column(name, "`key` and `newer_by` must be copied, and be in the destination")),
         };
         let repeats = !source.is_unique(key) || source.is_inherited();
         // Of two rows with one key, the one with the lower cursor may come in a later run.
-        let cursor = selected.settings.incremental.as_ref().map(|incremental| &incremental.cursor).filter(|_| repeats);
+        let cursor = selected.settings.cursor().filter(|_| repeats);
         let newer_by = selected.settings.newer_by.as_ref().or(cursor);
         let sides =
             key.iter().filter_map(|name| Some((columns::find(chosen, name)?, columns::find(&target.columns, name)?)));
@@ -264,7 +272,7 @@ impl Planner<'_> {
             ours.collation == theirs.collation && (ours.collation.is_some() || ours.native.shape == theirs.native.shape)
         };
         Ok(MergeKey {
-            respells: self.same_engine() && loose.iter().all(alike),
+            respells: self.same_engine(source) && loose.iter().all(alike),
             loose: loose.iter().map(|(_, theirs)| theirs.name.clone()).collect(),
             columns: key.iter().map(in_target).collect::<Result<_>>()?,
             newer_by: newer_by.map(in_target).transpose()?,
@@ -291,7 +299,7 @@ impl Planner<'_> {
             if pairs.iter().any(|pair| pair.load.target.name == target.name) {
                 return Err(Error::in_column(&target.name, "two source columns collide in it; set `columns`"));
             }
-            pairs.extend(self.pair(column, target, load.is_key(&target.name), every_column)?);
+            pairs.extend(self.pair((source, column), target, load.is_key(&target.name), every_column)?);
         }
         if pairs.is_empty() {
             return Err(Error::refused("the destination computes every copied column"));
@@ -320,6 +328,7 @@ impl Planner<'_> {
         match &selected.wanted {
             Wanted::Table(name) => request.origin = Origin::Table(name.clone(), source.kind),
             Wanted::Query(query) => request.origin = Origin::Query(query.clone()),
+            Wanted::Files(_) => {}
             Wanted::Missing(error) => return Err(error.clone()),
         }
         Ok(Draft { selected, source, chosen, key, pairs, request, load })

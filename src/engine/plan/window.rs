@@ -7,6 +7,7 @@ use super::columns::{Pair, find};
 use super::drift::{Change, Drift};
 use super::past::Past;
 use super::stream::Draft;
+use crate::engine::catalog::Medium;
 use crate::engine::checkpoint::{CursorNote, PendingFloor};
 use crate::engine::cursor::{Cursor, CursorRange, Position};
 use crate::engine::diff::Side;
@@ -85,8 +86,9 @@ impl Planner<'_> {
         (past, drift): (&Past<'_>, &Drift),
         warnings: &mut Vec<String>,
     ) -> Result<Window> {
-        let missing = || Error::refused(format!("the cursor \"{}\" is not a copied column", incremental.cursor));
-        let column = find(draft.chosen, &incremental.cursor).ok_or_else(missing)?;
+        let name = incremental.cursor.as_deref().unwrap_or_default();
+        let missing = || Error::refused(format!("the cursor \"{name}\" is not a copied column"));
+        let column = find(draft.chosen, name).ok_or_else(missing)?;
         let cursor_place =
             draft.pairs.iter().position(|pair| pair.read.source.name == column.name).ok_or_else(missing)?;
         let cursor = Cursor::on(draft.source, column, self.source.capabilities().dynamic_types)?;
@@ -131,7 +133,7 @@ impl Planner<'_> {
             }
             Start::Moved(floor) => {
                 (window.floor, window.since, window.highest) = (floor.or(first), floor.or(first), Some(Position::MAX));
-                self.do_without_ledger(draft, drift, &hashed, &mut window)?;
+                self.do_without_ledger(draft, drift, &hashed, (&mut window, warnings))?;
             }
             Start::Checkpoint(note) => {
                 let is_same_column = note.column == column.name && note.kind == window.cursor.kind;
@@ -152,14 +154,26 @@ impl Planner<'_> {
                         window.delivered = Delivered::Ledger(note.ledger);
                         window.earlier_fingerprint = (earlier != hashed).then(|| fingerprint(draft, &earlier));
                     }
-                    None => self.do_without_ledger(draft, drift, &hashed, &mut window)?,
+                    None => self.do_without_ledger(draft, drift, &hashed, (&mut window, warnings))?,
                 }
             }
         }
         Ok(window)
     }
 
-    fn do_without_ledger(&self, draft: &Draft<'_>, drift: &Drift, hashed: &[usize], window: &mut Window) -> Result<()> {
+    fn do_without_ledger(
+        &self,
+        draft: &Draft<'_>,
+        drift: &Drift,
+        hashed: &[usize],
+        (window, warnings): (&mut Window, &mut Vec<String>),
+    ) -> Result<()> {
+        if self.medium() == Medium::Files {
+            warnings.push(
+                "written files are not read back, so rows from the cursor's floor on may be written again".into(),
+            );
+            return Ok(());
+        }
         let is_reliable = |place: &usize| {
             let source = &draft.pairs[*place].read.source;
             drift

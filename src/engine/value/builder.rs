@@ -156,6 +156,19 @@ impl BatchBuilder {
         Ok(())
     }
 
+    /// Says where the row at hand is from, in case it is rejected.
+    #[inline]
+    pub fn locate(&mut self, place: impl FnOnce() -> String) {
+        self.held_fault = self.held_fault.take().map(|fault| fault.context(place()));
+    }
+
+    /// Takes the place of all `push` calls and `end_row`, for a row that has no proper cells.
+    pub fn reject(&mut self, row: AsideRow) -> Result<Option<Rows>> {
+        self.bytes += size_of::<AsideRow>() + row.bytes();
+        self.rejected.push(row);
+        if self.bytes < BATCH_BYTES { Ok(None) } else { self.take().map(Some) }
+    }
+
     /// Returns whether the held row went into the batch.
     fn release_row(&mut self) -> Result<bool> {
         let (mut row, fault) = (take(&mut self.held_row), self.held_fault.take());

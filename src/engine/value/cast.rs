@@ -95,6 +95,11 @@ pub struct Cast {
 }
 
 impl Cast {
+    /// Looks at each value, whatever its type.
+    pub fn checked(to: LogicalType) -> Self {
+        Self { from: LogicalType::Any, to, checked: true, nullable: true }
+    }
+
     /// The value in the form of `to`. New text goes into `scratch`.
     #[inline]
     pub fn apply<'a>(&self, cell: Cell<'a>, scratch: &'a mut String) -> Result<Cell<'a>, Misfit> {
