@@ -84,6 +84,10 @@ impl Destination for Dump {
         }
     }
 
+    fn takes_compact_values(&self, plan: &TablePlan) -> bool {
+        !is_keyed(plan)
+    }
+
     fn check(&self, plan: &TablePlan, _state_schema: Option<&str>) -> Result<()> {
         if let Some(column) = plan.key.as_ref().and_then(|key| plan.table.column(key.newer_by.as_ref()?)) {
             Cursor::on(&plan.table, column, false).map_err(|_| {
@@ -148,9 +152,10 @@ impl Destination for Dump {
     }
 
     async fn begin(&self, claim: &Claim, plans: Vec<TablePlan>) -> Result<Arc<dyn Load>> {
-        let staging = |plan: TablePlan| {
-            let is_keyed = plan.key.as_ref().is_some_and(|key| key.repeats || !plan.creates());
-            Staging { keyed: is_keyed.then(|| Mutex::new(Keyed::new(&plan))), parts: Mutex::default(), plan }
+        let staging = |plan: TablePlan| Staging {
+            keyed: is_keyed(&plan).then(|| Mutex::new(Keyed::new(&plan))),
+            parts: Mutex::default(),
+            plan,
         };
         let (sender, tables) = (Sender::new(self.tables.revision()), plans.into_iter().map(staging).collect());
         Ok(Arc::new(DumpLoad { dump: self.clone(), claim: claim.clone(), sender, tables }))
@@ -165,6 +170,10 @@ impl Dialect for Dump {
     fn holds(&self, wide: &Column, narrow: &Column) -> bool {
         wide.logical == LogicalType::Any || holds(wide.logical, narrow.logical)
     }
+}
+
+fn is_keyed(plan: &TablePlan) -> bool {
+    plan.key.as_ref().is_some_and(|key| key.repeats || !plan.creates())
 }
 
 pub(super) struct Staging {

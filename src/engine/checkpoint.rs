@@ -48,6 +48,7 @@ pub struct Note {
     pub repairs: String,
     pub cursor: Option<CursorNote>,
     /// The files whose rows the table has.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<LoadedFile>,
 }
 

@@ -57,6 +57,11 @@ pub trait Destination: Dialect + Send + Sync {
         Ok(Vec::new())
     }
 
+    /// Whether the plan's writers are quicker with values in their compact forms.
+    fn takes_compact_values(&self, _plan: &TablePlan) -> bool {
+        false
+    }
+
     /// Refuses a plan that the engine or the login can't carry out. It writes nothing.
     fn check(&self, plan: &TablePlan, state_schema: Option<&str>) -> Result<()>;
 

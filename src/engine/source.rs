@@ -40,6 +40,11 @@ pub trait Source: Catalog {
         None
     }
 
+    /// Whether it can give the values of these columns in their compact forms.
+    fn has_compact_values(&self, _columns: &[ReadColumn]) -> bool {
+        false
+    }
+
     /// Ranges that hold each row once, for about `ways` readers.
     fn partitions(&self, _request: &ReadRequest, _ways: usize) -> Vec<Partition> {
         vec![Partition::WHOLE]
@@ -202,13 +207,19 @@ impl ReadRequest {
 pub struct ReadColumn {
     pub source: Column,
     pub cast: Cast,
+    /// Its values travel in their compact form, which is then the type on both sides of `cast`.
+    pub is_compact: bool,
 }
 
 impl ReadColumn {
     /// Takes the values as the engine has them.
     pub fn as_stored(column: &Column, dynamic_types: bool) -> Self {
         let own = if dynamic_types { LogicalType::Any } else { column.logical };
-        Self { source: column.clone(), cast: Cast { from: own, to: own, checked: false, nullable: true } }
+        Self {
+            source: column.clone(),
+            cast: Cast { from: own, to: own, checked: false, nullable: true },
+            is_compact: false,
+        }
     }
 }
 

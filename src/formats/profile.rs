@@ -76,14 +76,18 @@ pub fn looks_typed(text: &str) -> bool {
     Profile::default().look(text.trim(), Form::Bare).intersects(KINDS.difference(Seen::TEXT))
 }
 
+/// How many it starts with.
+#[inline(always)]
 fn digits(bytes: &[u8]) -> usize {
-    bytes.iter().take_while(|byte| byte.is_ascii_digit()).count()
+    bytes.iter().position(|byte| !byte.is_ascii_digit()).unwrap_or(bytes.len())
 }
 
+#[inline(always)]
 fn is_uuid(bytes: &[u8; 36]) -> bool {
-    let is_hex = |byte: u8| byte.is_ascii_digit() | (b'a'..=b'f').contains(&byte);
-    let hex = bytes.iter().fold(0_u8, |count, &byte| count + u8::from(is_hex(byte)));
-    hex == 32 && [8, 13, 18, 23].iter().all(|&place| bytes[place] == b'-')
+    // Without a branch, so that it compares many bytes at once.
+    let is_hex = |byte: u8| (byte.wrapping_sub(b'0') < 10) | (byte.wrapping_sub(b'a') < 6);
+    let hex = bytes.iter().fold(0_u8, |count, &byte| count.wrapping_add(u8::from(is_hex(byte))));
+    hex == 32 && [bytes[8], bytes[13], bytes[18], bytes[23]] == [b'-'; 4]
 }
 
 impl Profile {
@@ -138,6 +142,9 @@ impl Profile {
     #[inline(always)]
     fn look_at_regular(&mut self, text: &str, form: Form) -> Option<Seen> {
         let bytes = text.as_bytes();
+        if bytes.try_into().is_ok_and(is_uuid) {
+            return Some(Seen::UUID);
+        }
         let unsigned = bytes.strip_prefix(b"-").unwrap_or(bytes);
         let whole = digits(unsigned);
         let is_padded = whole > 1 && unsigned[0] == b'0';
@@ -164,8 +171,7 @@ impl Profile {
                 }
                 _ => None,
             },
-            _ if matches!(bytes, b"true" | b"false") => Some(Seen::BOOL),
-            _ => bytes.try_into().is_ok_and(is_uuid).then_some(Seen::UUID),
+            _ => matches!(bytes, b"true" | b"false").then_some(Seen::BOOL),
         }
     }
 

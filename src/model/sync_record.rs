@@ -55,6 +55,7 @@ pub struct Progress {
     pub run: Uuid,
     pub at: Time,
     pub columns: Vec<KnownColumn>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<LoadedFile>,
 }
 

@@ -2,7 +2,7 @@ use crate::support::rig::*;
 use crate::support::*;
 
 on_each_engine!(every_value_comes_back, modes_say_what_a_dataset_keeps, a_dump_follows_its_source);
-between!(within: Postgres => Postgres; the_loaded_database_is_the_dumped_one, a_dump_is_all_or_nothing);
+between!(within: Postgres => Postgres; each_plain_type_comes_back, the_loaded_database_is_the_dumped_one, a_dump_is_all_or_nothing);
 between!(to_mariadb: Postgres => Mariadb; a_dump_loads_into_another_engine);
 between!(from_mariadb: Mariadb => Postgres; a_dump_loads_into_another_engine);
 
@@ -26,10 +26,8 @@ async fn every_value_comes_back(rig: Rig) {
     assert!(name.starts_with("d-2"), "{name}");
     assert_eq!(json!([dataset["source"]["connection"], dataset["source"]["run_id"]]), json!(["source", run["id"]]));
     let original = rig.api().get("/v1/connections/source/tables/t").await.is(200);
-    assert_eq!(
-        json!([dataset["tables"][0]["columns"], dataset["tables"][0]["primary_key"]]),
-        json!([original["columns"], ["id"]])
-    );
+    assert_eq!(pluck(&dataset["tables"][0]["columns"], "type"), pluck(&original["columns"], "type"));
+    assert_eq!(dataset["tables"][0]["primary_key"], json!(["id"]));
     let page = rig.api().download(&format!("/v1/datasets/{name}/tables/t")).await;
     serde_json::from_slice::<serde::de::IgnoredAny>(&page).unwrap();
     assert!(
@@ -41,6 +39,23 @@ async fn every_value_comes_back(rig: Rig) {
     through_a_dataset(&rig, json!({"write_mode": "merge"})).await;
     rig.assert_same("SELECT * FROM t ORDER BY id").await;
     assert_eq!(rig.api().names("/v1/datasets").await.len(), 2);
+}
+
+/// A table without any of PostgreSQL's own types is read in another way, and each value here in a batch of its own.
+async fn each_plain_type_comes_back(rig: Rig) {
+    rig.source.awkward_table().await;
+    let plain: Vec<_> =
+        (0..20).filter(|column| ![14, 17].contains(column)).map(|column| format!("c{column}")).collect();
+    let numbers =
+        "(ARRAY['NaN', '-0.05', '0', '9999999.99'])[id]::numeric(9,2) AS a, (id * -0.00007)::numeric(18,17) AS b,
+        (id * 1200)::numeric(3,-2) AS c, (ARRAY['Infinity', '-Infinity', '10000.00010', '0.000'])[id]::numeric AS d";
+    rig.source.run(&format!("CREATE TABLE u AS SELECT id, {numbers}, {} FROM t; DROP TABLE t", plain.join(", "))).await;
+    for write_mode in ["drop", "merge"] {
+        let table = json!({"name": "u", "key": ["id"]});
+        rig.copy(dump("overwrite", json!({"tables": [table], "write_mode": write_mode, "read_batch_size": 1}))).await;
+        rig.copy(json!({"source": {"dataset": "d"}, "write_mode": "drop"})).await;
+        rig.assert_same("SELECT * FROM u ORDER BY id").await;
+    }
 }
 
 async fn the_loaded_database_is_the_dumped_one(rig: Rig) {

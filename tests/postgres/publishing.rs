@@ -59,7 +59,10 @@ async fn who_could_insert_can_still_draw_a_serial(rig: Rig) {
     rig.both("CREATE TABLE t (id serial, body text); INSERT INTO t (body) VALUES ('first')").await;
     rig.destination.run(&format!("GRANT SELECT, INSERT (body) ON t TO {clerk}")).await;
     rig.copy(json!({"write_mode": "drop"})).await;
-    assert_eq!(Database::open(Engine::Postgres, &url).await.text("INSERT INTO t (body) VALUES ('x') RETURNING id").await, "2");
+    assert_eq!(
+        Database::open(Engine::Postgres, &url).await.text("INSERT INTO t (body) VALUES ('x') RETURNING id").await,
+        "2"
+    );
 }
 
 async fn an_older_snapshot_never_sees_an_empty_table(rig: Rig) {

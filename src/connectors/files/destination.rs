@@ -20,7 +20,7 @@ use crate::engine::keeper::Keeper;
 use crate::engine::source::Source;
 use crate::engine::{Error, ErrorKind, Result};
 use crate::formats::{Assembler, Chunk, Encoder, Style};
-use crate::model::file_options::FileName;
+use crate::model::file_options::{FileFormat, FileName};
 use crate::model::now;
 use crate::model::table::Column;
 use crate::model::types::{LogicalType, NativeType};
@@ -80,6 +80,10 @@ impl Destination for Folder {
 
     fn default_schema(&self) -> Option<&str> {
         None
+    }
+
+    fn takes_compact_values(&self, plan: &TablePlan) -> bool {
+        FileName::of(&plan.table.name.name).format == Some(FileFormat::Parquet)
     }
 
     fn check(&self, plan: &TablePlan, _state_schema: Option<&str>) -> Result<()> {

@@ -1,9 +1,10 @@
 //! Reads the text format of `COPY`, in which the server writes every type, its extensions' too. It also finds the
 //! values in rows that travel undecoded.
 
-use super::encode::DAYS_FROM_1970_TO_2000;
+use super::decode_binary::Numeric;
 use crate::engine::cursor::CursorKind;
 use crate::engine::source::{ReadColumn, ReadRequest};
+use crate::engine::value::compact::{self, DAYS_FROM_1970_TO_2000};
 use crate::engine::value::temporal::MICROS_PER_DAY;
 use crate::engine::value::{BatchBuilder, Cell, temporal};
 use crate::engine::{Error, Result};
@@ -119,21 +120,10 @@ fn binary_cell(field: &[u8], logical: LogicalType) -> Cell<'_> {
         LogicalType::Date => Cell::Int(since_1970(integer().saturating_mul(MICROS_PER_DAY))),
         LogicalType::Timestamp { .. } | LogicalType::Instant { .. } => Cell::Int(since_1970(integer())),
         LogicalType::Decimal(Some(digits)) if digits.scale == 0 => {
-            whole_number(field).map_or(Cell::Bytes(field), Cell::Int)
+            // One that is too large has no position, and so is always looked up.
+            let whole = Numeric::read(field).and_then(|number| number.units(0));
+            whole.filter(|&whole| whole != compact::NOT_A_NUMBER).map_or(Cell::Bytes(field), Cell::Int)
         }
         _ => Cell::Bytes(field),
-    }
-}
-
-/// Of a `numeric` without a fraction. One that is too large has no position, and so is always looked up.
-fn whole_number(field: &[u8]) -> Option<i64> {
-    let ([_, weight, sign, _], groups) = field.as_chunks().0.split_first_chunk()?;
-    let group = |place: usize| groups.get(place).map_or(0, |group| i64::from(u16::from_be_bytes(*group)));
-    let mut places = 0..=usize::from(u16::from_be_bytes(*weight));
-    let magnitude = places.try_fold(0_i64, |sum, place| sum.checked_mul(10_000)?.checked_add(group(place)))?;
-    match u16::from_be_bytes(*sign) {
-        0 => Some(magnitude),
-        0x4000 => Some(-magnitude),
-        _ => None,
     }
 }

@@ -4,14 +4,14 @@ use arrow_array::RecordBatch;
 
 use crate::engine::destination::{LoadColumn, TablePlan};
 use crate::engine::source::WireFormat;
+use crate::engine::value::compact::DAYS_FROM_1970_TO_2000;
 use crate::engine::value::decimal::Decimal;
 use crate::engine::value::temporal::{self, MICROS_PER_DAY};
 use crate::engine::value::{Cell, ColumnView, batch_bytes, write_float};
 use crate::engine::{Error, Result};
 use crate::model::types::LogicalType;
 
-pub const DAYS_FROM_1970_TO_2000: i64 = 10_957;
-const JSONB_VERSION: u8 = 1;
+pub const JSONB_VERSION: u8 = 1;
 
 /// Only the server can parse its own types, and a new table has no staging columns of text to take them.
 pub fn format(plan: &TablePlan) -> WireFormat {

@@ -8,6 +8,7 @@ mod console;
 mod create;
 mod cursor;
 mod decode;
+mod decode_binary;
 mod destination;
 mod encode;
 mod error;

@@ -9,6 +9,7 @@ use tokio_postgres::Statement;
 use tokio_postgres::types::Json;
 
 use super::decode::{self, Decoder};
+use super::decode_binary::{self, BinaryDecoder};
 use super::error::while_reading;
 use super::server::{Server, read_catalog};
 use super::session::Conn;
@@ -71,6 +72,10 @@ impl Source for Server {
             true => Wire { format: WireFormat::Binary, split: decode::split_binary },
             false => Wire { format: WireFormat::Text, split: decode::split_text },
         })
+    }
+
+    fn has_compact_values(&self, columns: &[ReadColumn]) -> bool {
+        decode_binary::knows(columns)
     }
 
     async fn timing(&self) -> Result<Timing> {
@@ -153,35 +158,28 @@ impl Reader for Snapshot {
     async fn read(&mut self, request: &Arc<ReadRequest>, partition: Partition, sink: &mut dyn Sink) -> Result<()> {
         let range = partition.condition(|operator, block| format!("ctid {operator} '({block},0)'::tid"));
         let select = SQL.select_columns(request, range)?;
-        let format = request.wire.map(|wire| wire.format);
-        let copy = format!("COPY ({select}) TO STDOUT (FORMAT {})", copy_format(format.unwrap_or(WireFormat::Text)));
+        let decodable = if decode_binary::knows(&request.columns) { WireFormat::Binary } else { WireFormat::Text };
+        let format = request.wire.map_or(decodable, |wire| wire.format);
+        let copy = format!("COPY ({select}) TO STDOUT (FORMAT {})", copy_format(format));
         self.check_unchanged(&self.conn.prepare(&select).await?, request)?;
 
         let mut rows = pin!(self.conn.copy_out(&copy).await?);
-        let last = if let Some(format) = format {
-            let mut batch = WireBuilder::new(request);
-            let mut header = if format == WireFormat::Binary { BINARY_HEADER.len() } else { 0 };
-            while let Some(message) = rows.try_next().await.map_err(while_reading)? {
-                let row = message.get(std::mem::take(&mut header)..).unwrap_or_default();
-                if row != BINARY_TRAILER
-                    && let Some(full) = batch.push(row)?
-                {
-                    drop(message);
-                    sink.push(full).await?;
-                }
+        let (mut undecoded, mut batch) = (WireBuilder::new(request), BatchBuilder::new(request));
+        let (mut text, mut binary) = (Decoder::default(), BinaryDecoder::default());
+        let mut header = if format == WireFormat::Binary { BINARY_HEADER.len() } else { 0 };
+        while let Some(message) = rows.try_next().await.map_err(while_reading)? {
+            let full = match (message.get(std::mem::take(&mut header)..).unwrap_or_default(), format) {
+                (BINARY_TRAILER, _) => None,
+                (row, _) if request.wire.is_some() => undecoded.push(row)?,
+                (row, WireFormat::Binary) => binary.row(row, request, &mut batch).and_then(|()| batch.end_row())?,
+                (row, WireFormat::Text) => text.row(row, request, &mut batch).and_then(|()| batch.end_row())?,
+            };
+            drop(message);
+            if let Some(full) = full {
+                sink.push(full).await?;
             }
-            batch.take()?
-        } else {
-            let (mut batch, mut decoder) = (BatchBuilder::new(request), Decoder::default());
-            while let Some(row) = rows.try_next().await.map_err(while_reading)? {
-                decoder.row(&row, request, &mut batch)?;
-                drop(row);
-                if let Some(full) = batch.end_row()? {
-                    sink.push(full).await?;
-                }
-            }
-            batch.take()?
-        };
+        }
+        let last = if request.wire.is_some() { undecoded.take()? } else { batch.take()? };
         sink.push(last).await
     }
 

@@ -4,7 +4,7 @@ use super::Planner;
 use crate::engine::catalog::Medium;
 use crate::engine::destination::LoadColumn;
 use crate::engine::source::ReadColumn;
-use crate::engine::value::{Canon, Cast, Conversion, classify};
+use crate::engine::value::{Canon, Cast, Conversion, classify, compact};
 use crate::engine::{Error, Result};
 use crate::model::name::quoted_list;
 use crate::model::table::{Column, Provenance, Table};
@@ -19,6 +19,15 @@ pub(super) struct Pair {
 }
 
 impl Pair {
+    /// Has its values travel in their compact form, if they have one and keep their type.
+    pub fn make_compact(&mut self) {
+        let Cast { from, to, checked, .. } = self.read.cast;
+        if let Some(form) = compact::form(to).filter(|_| from == to && !checked) {
+            (self.read.cast.from, self.read.cast.to, self.read.is_compact, self.load.carried) =
+                (form, form, true, form);
+        }
+    }
+
     /// How to spell its values when they are read as `from`, so that the two sides can be compared.
     pub fn canon(&self, from: LogicalType) -> Canon {
         match (self.read.source.logical, self.load.carried) {
@@ -129,7 +138,7 @@ impl Planner<'_> {
         let cast = Cast { from, to, checked: conversion == Conversion::Checked, nullable: target.nullable && !is_key };
         let read_back = target.logical == LogicalType::Other && !same_shape;
         Ok(Some(Pair {
-            read: ReadColumn { source: source.clone(), cast },
+            read: ReadColumn { source: source.clone(), cast, is_compact: false },
             load: LoadColumn { target: target.clone(), source: source.logical, carried: to, read_back },
             same_shape,
         }))

@@ -140,13 +140,13 @@ impl Planner<'_> {
         columns.extend(mark_column.map(|column| {
             let to = if column.logical == LogicalType::Any { LogicalType::TEXT } else { column.logical };
             let cast = Cast { from: LogicalType::Any, to, checked: true, nullable: column.nullable };
-            ReadColumn { source: column.clone(), cast }
+            ReadColumn { source: column.clone(), cast, is_compact: false }
         }));
         let refusal = self.check_cascades(draft.selected, &draft.load.table, group).err().filter(|_| mark.is_none());
         if let Some(refusal) = refusal.clone().filter(|_| self.purpose == Purpose::Copy) {
             return Err(refusal);
         }
-        let loaded = |ReadColumn { source, cast }: &ReadColumn| LoadColumn {
+        let loaded = |ReadColumn { source, cast, .. }: &ReadColumn| LoadColumn {
             target: source.clone(),
             source: source.logical,
             carried: cast.to,

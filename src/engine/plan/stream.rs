@@ -304,7 +304,17 @@ impl Planner<'_> {
         if pairs.is_empty() {
             return Err(Error::refused("the destination computes every copied column"));
         }
-        let columns: Vec<_> = pairs.iter().map(|pair| pair.read.clone()).collect();
+        let read_columns = |pairs: &[Pair]| pairs.iter().map(|pair| pair.read.clone()).collect::<Vec<_>>();
+        let settings = &selected.settings;
+        let only_moves_rows =
+            settings.incremental.is_none() && settings.deletes.is_none() && settings.max_rejects.is_none();
+        if only_moves_rows
+            && self.destination.takes_compact_values(&load)
+            && self.source.has_compact_values(&read_columns(&pairs))
+        {
+            pairs.iter_mut().for_each(Pair::make_compact);
+        }
+        let columns = read_columns(&pairs);
         // A new table can take its engine's own types only undecoded. It can't refuse a row of them either.
         let has_own_types = load.creates() && columns.iter().any(|column| column.source.logical == LogicalType::Other);
         let picks_keys = selected.settings.deletes.is_some()

@@ -41,15 +41,19 @@ pub enum ColumnView<'a> {
 
 impl<'a> ColumnView<'a> {
     pub fn all(batch: &'a RecordBatch, types: impl Iterator<Item = LogicalType>) -> Result<Vec<Self>> {
-        let view = |(array, logical): (&'a ArrayRef, _)| match logical {
+        let view = |(array, logical)| Self::of(array, logical);
+        batch.columns().iter().zip(types).map(view).collect::<Option<_>>().ok_or_else(unexpected_batch)
+    }
+
+    pub fn of(array: &'a ArrayRef, logical: LogicalType) -> Option<Self> {
+        match logical {
             LogicalType::Bool => array.as_boolean_opt().map(Self::Bool),
             LogicalType::Integer { .. } => array.as_primitive_opt().map(Self::Int),
             LogicalType::Float32 | LogicalType::Float64 => array.as_primitive_opt().map(Self::Float),
             LogicalType::Bytes => array.as_binary_opt().map(Self::Bytes),
             LogicalType::Any => array.as_binary_opt().map(Self::Tagged),
             _ => array.as_string_opt().map(Self::Text),
-        };
-        batch.columns().iter().zip(types).map(view).collect::<Option<_>>().ok_or_else(unexpected_batch)
+        }
     }
 
     #[inline(always)]

@@ -4,6 +4,7 @@ mod batch;
 mod builder;
 mod canon;
 mod cast;
+pub mod compact;
 pub mod decimal;
 pub mod json;
 pub mod packed;

@@ -34,7 +34,49 @@ pub fn is_infinite(text: &str) -> bool {
 }
 
 /// Reads ISO 8601 with `T` or a space. `None` also for a fraction finer than a microsecond.
+#[inline]
 pub fn parse_moment(text: &str) -> Option<Moment> {
+    parse_usual_moment(text.as_bytes()).or_else(|| parse_any_moment(text))
+}
+
+/// The canonical forms without a zone, whose digits are at fixed places.
+#[inline(always)]
+fn parse_usual_moment(bytes: &[u8]) -> Option<Moment> {
+    let two = |tens: u8, ones: u8| {
+        let (tens, ones) = (u32::from(tens.wrapping_sub(b'0')), u32::from(ones.wrapping_sub(b'0')));
+        (tens < 10 && ones < 10).then_some(tens * 10 + ones)
+    };
+    let (&[a, b, c, d, b'-', e, f, b'-', g, h], rest) = bytes.split_first_chunk()? else { return None };
+    let (year, month, day) = (two(a, b)? * 100 + two(c, d)?, two(e, f)?, two(g, h)?);
+    let micros = match *rest {
+        [] => 0,
+        [b' ', a, b, b':', c, d, b':', e, f, ref fraction @ ..] => {
+            let (hours, minutes, seconds) = (two(a, b)?, two(c, d)?, two(e, f)?);
+            let fraction = match fraction {
+                [] => 0,
+                [b'.', digits @ ..] if (1..=6).contains(&digits.len()) => {
+                    let read = digits.iter().try_fold(0, |sum, &digit| Some(sum * 10 + two(b'0', digit)?))?;
+                    read * [100_000, 10_000, 1000, 100, 10, 1][digits.len() - 1]
+                }
+                _ => return None,
+            };
+            (hours < 24 && minutes < 60 && seconds < 60)
+                .then(|| i64::from(hours * 3600 + minutes * 60 + seconds) * MICROS_PER_SECOND + i64::from(fraction))?
+        }
+        _ => return None,
+    };
+    // From the 29th on, the month decides whether there is such a day.
+    let is_plain = year > 0 && (1..=12).contains(&month) && (1..=28).contains(&day);
+    if !is_plain && (year == 0 || days_since_1970(year.into(), month.into(), day.into()).is_none()) {
+        return None;
+    }
+    let (year, month) = if month > 2 { (year, month - 3) } else { (year - 1, month + 9) };
+    let days = year * 365 + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + day - 1;
+    Some(Moment { days: i64::from(days) - DAYS_TO_1970, micros, zoned: false })
+}
+
+#[inline(never)]
+fn parse_any_moment(text: &str) -> Option<Moment> {
     let (text, before_christ) = text.strip_suffix(" BC").map_or((text, false), |rest| (rest, true));
     let mut scan = Scanner(text.as_bytes());
     let year = scan.year()?;
@@ -279,6 +321,9 @@ mod tests {
             let civil = (date.year().into(), date.month().into(), date.day().into());
             assert_eq!(civil_from_days(days), civil);
             assert_eq!(days_from_civil(civil.0, civil.1, civil.2), days);
+            for text in [format!("{date}"), format!("{date} 23:59:58.25"), format!("{date} 24:00:00")] {
+                assert_eq!(parse_moment(&text), parse_any_moment(&text), "{text}");
+            }
         }
     }
 }

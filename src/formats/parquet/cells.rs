@@ -9,6 +9,7 @@ use arrow_json::writer::{EncoderOptions, make_encoder};
 use arrow_schema::{DataType, Field, TimeUnit};
 
 use super::{ENDLESS_DAYS, ENDLESS_MICROS, damaged};
+use crate::engine::value::compact::{self, write_decimal};
 use crate::engine::value::temporal::{self, Moment};
 use crate::engine::value::{Cell, ColumnView, Misfit};
 use crate::engine::{Error, Result};
@@ -96,8 +97,7 @@ impl Cells {
             Self::Bytes(array) => return ColumnView::Bytes(array).get(row),
             Self::Tagged(array) => return ColumnView::Tagged(array).get(row),
             Self::Uuid(array) if array.is_valid(row) => {
-                let uuid = uuid::Uuid::from_slice(array.value(row)).unwrap_or_default();
-                scratch.push_str(uuid.hyphenated().encode_lower(&mut uuid::Uuid::encode_buffer()));
+                compact::spell(Cell::Bytes(array.value(row)), LogicalType::Uuid, scratch)
             }
             Self::Decimal(array) if array.is_valid(row) => {
                 write_decimal(scratch, array.value(row), array.scale().unsigned_abs().into())
@@ -121,22 +121,6 @@ impl Cells {
             _ => Ok(()),
         }
     }
-}
-
-fn write_decimal(out: &mut String, unscaled: i128, scale: usize) {
-    let mut buffer = itoa::Buffer::new();
-    let digits = match u64::try_from(unscaled.unsigned_abs()) {
-        Ok(small) => buffer.format(small),
-        Err(_) => buffer.format(unscaled.unsigned_abs()),
-    };
-    let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
-    out.extend([
-        if unscaled < 0 { "-" } else { "" },
-        if whole.is_empty() { "0" } else { whole },
-        if scale > 0 { "." } else { "" },
-    ]);
-    out.extend(std::iter::repeat_n('0', scale - fraction.len()));
-    out.push_str(fraction);
 }
 
 fn write_count(out: &mut String, count: i64, clock: Clock) {

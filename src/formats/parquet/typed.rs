@@ -10,9 +10,10 @@ use parquet::basic::{LogicalType as Annotation, Repetition, TimeUnit, Type as Ph
 use parquet::schema::types::Type;
 
 use super::{ENDLESS_DAYS, ENDLESS_MICROS};
+use crate::engine::value::compact::{self, DAYS_FROM_1970_TO_2000};
 use crate::engine::value::decimal::Decimal;
 use crate::engine::value::temporal::{self, MICROS_PER_DAY};
-use crate::engine::value::{Conversion, classify};
+use crate::engine::value::{ColumnView, Conversion, classify};
 use crate::model::types::{Digits, LogicalType};
 
 /// How a column is kept in the file.
@@ -109,8 +110,11 @@ impl Storage {
     }
 
     /// `None` where a value has no place in the type, as `NaN` has none in a decimal.
-    pub fn convert(self, array: &ArrayRef) -> Option<ArrayRef> {
+    pub fn convert(self, array: &ArrayRef, logical: LogicalType) -> Option<ArrayRef> {
         match (self, self.data_type()) {
+            _ if compact::form(logical).is_some() && *array.data_type() != DataType::Utf8 => {
+                self.convert_compact(array, logical)
+            }
             (Self::Int16 | Self::Int32, _) => {
                 let narrowed = array.as_primitive_opt::<Int64Type>()?.try_unary::<_, Int32Type, _>(i32::try_from);
                 Some(Arc::new(narrowed.ok()?))
@@ -137,6 +141,35 @@ impl Storage {
             }),
             (_, wanted) => Some(array.clone()).filter(|array| *array.data_type() == wanted),
         }
+    }
+
+    fn convert_compact(self, array: &ArrayRef, logical: LogicalType) -> Option<ArrayRef> {
+        if self == Self::Text {
+            let view = ColumnView::of(array, compact::form(logical)?)?;
+            let spelled = |row| {
+                let mut text = String::new();
+                array.is_valid(row).then(|| compact::spell(view.get(row), logical, &mut text)).map(|()| text)
+            };
+            return Some(Arc::new((0..array.len()).map(spelled).collect::<StringArray>()));
+        }
+        let Some(counts) = array.as_primitive_opt::<Int64Type>() else {
+            return arrow_cast::cast(array, &self.data_type()).ok();
+        };
+        let (shift, endless) = match self {
+            Self::Date => (DAYS_FROM_1970_TO_2000, ENDLESS_DAYS.into()),
+            Self::Moment { .. } => (DAYS_FROM_1970_TO_2000 * MICROS_PER_DAY, ENDLESS_MICROS),
+            _ => (0, i64::MAX),
+        };
+        let shifted = |count: i64| match count {
+            i64::MIN | i64::MAX if logical.has_date() => Ok(count.signum() * endless),
+            count => count.checked_add(shift).filter(|count| count.unsigned_abs() < endless.unsigned_abs()).ok_or(()),
+        };
+        Some(match self.data_type() {
+            DataType::Int32 => {
+                Arc::new(counts.try_unary::<_, Int32Type, _>(|count| shifted(count)?.try_into().map_err(drop)).ok()?)
+            }
+            _ => Arc::new(counts.try_unary::<_, Int64Type, _>(shifted).ok()?),
+        })
     }
 }
 

@@ -16,17 +16,19 @@ use parquet::schema::types::{ColumnPath, Type, TypePtr};
 
 use super::TYPES_KEY;
 use super::typed::Storage;
-use crate::engine::value::{Cell, ColumnView};
+use crate::engine::value::{Cell, ColumnView, compact};
 use crate::engine::{Error, Result};
 use crate::model::file_options::Compression;
 use crate::model::types::LogicalType;
 
 /// What an encoder holds before it ends a row group.
-const GROUP_BYTES: usize = 8 << 20;
+const GROUP_BYTES: usize = 6 << 20;
 /// Rows that repeat themselves take next to no room, and a reader can split a file only by its groups.
 const GROUP_ROWS: u64 = 1 << 20;
 /// Small enough to be compressed while it is in the processor's cache.
 const PAGE_BYTES: usize = 256 << 10;
+/// Room for the usual footer, so that adding it does not move a whole file.
+const FOOTER_BYTES: usize = 64 << 10;
 const SAMPLED_VALUES: usize = 512;
 
 pub struct RowGroup {
@@ -90,6 +92,8 @@ impl ParquetAssembler {
 
     /// Returns the bytes that are ready.
     pub fn add(&mut self, RowGroup { chunks, .. }: RowGroup) -> Result<Vec<u8>> {
+        let bytes: usize = chunks.iter().map(|chunk| chunk.close().bytes_written as usize).sum();
+        self.file.inner_mut().reserve(bytes + FOOTER_BYTES);
         let mut group = self.file.next_row_group().map_err(unwritable)?;
         chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group)).map_err(unwritable)?;
         group.close().map_err(unwritable)?;
@@ -125,7 +129,7 @@ impl GroupEncoder {
     /// The error is the place of a column that has a value which its type in the file can't hold.
     pub fn convert(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>, usize> {
         let columns = self.design.columns.iter().zip(batch.columns()).enumerate();
-        columns.map(|(place, ((_, _, storage), array))| storage.convert(array).ok_or(place)).collect()
+        columns.map(|(place, ((_, logical, storage), array))| storage.convert(array, *logical).ok_or(place)).collect()
     }
 
     pub fn write_converted(&mut self, batch: &RecordBatch, arrays: &[ArrayRef]) -> Result<Option<RowGroup>> {
@@ -148,9 +152,12 @@ impl GroupEncoder {
     fn start(&self, batch: &RecordBatch) -> Result<Vec<ArrowColumnWriter>> {
         let Design { columns, arrow, parquet, .. } = &*self.design;
         let (mut properties, rows) = (self.design.properties(), batch.num_rows().min(SAMPLED_VALUES));
-        for ((name, ..), view) in
-            columns.iter().zip(ColumnView::all(batch, columns.iter().map(|(_, logical, _)| *logical))?)
-        {
+        for ((name, logical, _), array) in columns.iter().zip(batch.columns()) {
+            let Some(view) =
+                ColumnView::of(array, *logical).or_else(|| ColumnView::of(array, compact::form(*logical)?))
+            else {
+                continue;
+            };
             let key = |cell| match cell {
                 Cell::Text(text) => (0, text.as_bytes()),
                 Cell::Bytes(bytes) | Cell::RawText(bytes) => (0, bytes),
