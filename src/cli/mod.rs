@@ -29,7 +29,7 @@ enum Command {
     /// Serve the API and carry out runs
     Serve {
         #[command(flatten)]
-        settings: Settings,
+        settings: Box<Settings>,
         /// Also make a sample shop in SQLite, copy it with a pipeline, and show how to go on
         #[arg(long)]
         demo: bool,
@@ -75,7 +75,7 @@ fn run(command: Command) -> anyhow::Result<()> {
                 .with_ansi(std::io::stderr().is_terminal())
                 .init();
             let (main, data) = (runtime("main")?, runtime("data")?);
-            let result = main.block_on(serve::serve(settings, demo, data.handle().clone()));
+            let result = main.block_on(serve::serve(*settings, demo, data.handle().clone()));
             // Work that has not stopped by now is safe to cut off, as a crash would be.
             data.shutdown_background();
             main.shutdown_background();

@@ -77,7 +77,7 @@ impl Destination for Dump {
             .tables
             .iter()
             .map(|table| &table.definition.name)
-            .filter(|own| own.may_be(&name) && own.name == name.name);
+            .filter(|own| own.name == name.name && own.may_be(&name));
         match (alike.next(), alike.next()) {
             (Some(only), None) => only.clone(),
             _ => name,

@@ -12,6 +12,7 @@ use crate::model::table_name::TableName;
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Manifest {
     pub source: Option<DumpSource>,
+    /// In the order of their names.
     pub tables: Vec<StoredTable>,
 }
 
@@ -53,12 +54,16 @@ impl Manifest {
         serde_json::to_vec(&Versioned::V1(self)).map_err(|error| Error::refused(error.to_string()))
     }
 
+    fn place_of(&self, name: &TableName) -> Result<usize, usize> {
+        self.tables.binary_search_by(|own| own.definition.name.cmp(name))
+    }
+
     pub fn table(&self, name: &TableName) -> Option<&StoredTable> {
-        self.tables.iter().find(|table| table.definition.name == *name)
+        self.tables.get(self.place_of(name).ok()?)
     }
 
     pub fn put(&mut self, table: StoredTable) {
-        match self.tables.binary_search_by(|own| own.definition.name.cmp(&table.definition.name)) {
+        match self.place_of(&table.definition.name) {
             Ok(place) => self.tables[place] = table,
             Err(place) => self.tables.insert(place, table),
         }

@@ -114,7 +114,7 @@ pub fn check_unique(
         spool.read(slice, |hash, _| repeats |= !seen.insert(hash))?;
         if repeats {
             return Err(Error::refused(format!(
-                "two rows have the same key ({}); `merge` keeps the later one",
+                "two rows would have the same key ({}); `merge` by that key keeps the later one, and `drop` can give the table another",
                 names.join(", ")
             )));
         }

@@ -33,24 +33,25 @@ fn apply(
         Some(keyed) => keyed.lock().apply(&mut table, sender, stop)?,
         None => {
             let parts = parts.lock().clone();
-            let written = parts.iter().map(|part| part.rows).sum();
-            if plan.action == Action::Truncate {
-                table.parts.clear();
-            }
-            let is_proven = !plan.key_is_unproven && (plan.creates() || written == 0);
-            table.parts.extend(parts);
-            if !is_proven {
-                check_unique(&table, &sender.revision, stop)?;
-            }
-            written
+            table.parts.retain(|_| plan.action != Action::Truncate);
+            table.parts.extend_from_slice(&parts);
+            parts.iter().map(|part| part.rows).sum()
         }
     };
+    // The check, and the next plan, may read what this one wrote.
+    tokio::runtime::Handle::current().block_on(sender.settle())?;
+    let keeps_key_unique = match &plan.key {
+        Some(key) => plan.auxiliary || key.columns.iter().all(|name| table.definition.key_columns().contains(name)),
+        None => plan.creates() && !plan.key_is_unproven,
+    };
+    if written > 0 && !keeps_key_unique {
+        check_unique(&table, &sender.revision, stop)?;
+    }
     if written > 0 || plan.creates() || plan.action == Action::Truncate {
         table.version = Uuid::now_v7();
     }
     manifest.put(table);
-    // The next plan may read what this one wrote.
-    tokio::runtime::Handle::current().block_on(sender.settle()).map(|()| written)
+    Ok(written)
 }
 
 impl DumpLoad {

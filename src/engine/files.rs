@@ -11,6 +11,12 @@ use crate::model::types::LogicalType;
 /// The shape of a column whose type follows from its values, and so may change with them.
 pub const INFERRED: &str = "inferred";
 
+/// Whether an inferred column may take the wider type though no database promises to keep its values: a decimal that
+/// came from text can go back to it.
+pub fn spells_alike(narrow: LogicalType, wide: LogicalType) -> bool {
+    matches!((narrow, wide), (LogicalType::Decimal(Some(_)), LogicalType::TEXT))
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct FoundFile {
     pub key: String,

@@ -79,7 +79,9 @@ impl<'a> Relay<'a> {
             unflushed_rows: 0,
             _lane: lane,
         };
-        let (queue, parcels) = mpsc::channel(if self.may_spread { BATCHES_PER_TURN } else { 1 });
+        // A file can be parsed ahead while its destination waits for the disk.
+        let is_file = self.running.copy.source.files().is_some();
+        let (queue, parcels) = mpsc::channel(if self.may_spread || is_file { BATCHES_PER_TURN } else { 1 });
         self.queues.push(queue);
         self.writers.spawn(outlet.drain(parcels));
         Ok(())

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use super::profile::{Context, Seen, Spelling, Verdict};
 use super::survey::{Evidence, Layout, Survey};
-use crate::engine::files::{INFERRED, Wishes};
+use crate::engine::files::{INFERRED, Wishes, spells_alike};
 use crate::engine::value::holds;
 use crate::engine::{Error, Result};
 use crate::model::name::quoted_list;
@@ -81,9 +81,8 @@ pub fn settle(files: &[(&str, &Survey)], wishes: &Wishes) -> Result<Settled> {
                     (logical, Some(spelling), doubts)
                 }
             };
-            let is_respelled = |known: &&String| same_name(known, name) && !named.contains_key(*known);
-            let respelled = || sighted.keys().find(is_respelled).filter(|_| !sighted.contains_key(name)).cloned();
-            let known = if file == 0 { None } else { respelled() };
+            let is_respelled = |known: &&String| !named.contains_key(*known) && same_name(known, name);
+            let known = if sighted.contains_key(name) { None } else { sighted.keys().find(is_respelled).cloned() };
             sighted.entry(known.unwrap_or(name.clone())).or_default().push(Sighting {
                 file,
                 source: Source { place: *place, spelling, own },
@@ -111,6 +110,17 @@ pub fn settle(files: &[(&str, &Survey)], wishes: &Wishes) -> Result<Settled> {
             }
             mappings[*file].sources.insert(name.clone(), *source);
         }
+        let stray =
+            sightings.iter().find_map(|Sighting { file, source, .. }| match &files[*file].1.columns[source.place].1 {
+                Evidence::Values(profile) => Some((files[*file].0, profile.stray_text(files[*file].1.rows)?)),
+                Evidence::Declared(_) => None,
+            });
+        let was_text = wishes.existing.iter().any(|own| own.name == *name && own.logical == LogicalType::TEXT);
+        if let Some((label, line)) =
+            stray.filter(|_| column.logical == LogicalType::TEXT && column.native.shape == INFERRED && !was_text)
+        {
+            warnings.push(format!("{label}the column \"{name}\" is text, since line {line} has neither a number nor a date; see `null_text` and `types`"));
+        }
         let lacking = files
             .iter()
             .zip(&mappings)
@@ -124,7 +134,7 @@ pub fn settle(files: &[(&str, &Survey)], wishes: &Wishes) -> Result<Settled> {
         quoted_list(wishes.options.types.keys().filter(|name| !sighted.keys().any(|own| same_name(own, name))));
     warnings.extend((!unused.is_empty()).then(|| format!("`types` has {unused}, which is not among its columns")));
     // A file without rows, such as `[]`, may not show its columns. It then stands for the table as it is.
-    if files.iter().all(|(_, survey)| survey.rows == 0 && survey.columns.is_empty()) {
+    if !files.is_empty() && files.iter().all(|(_, survey)| survey.rows == 0 && survey.columns.is_empty()) {
         columns.extend(wishes.existing.iter().map(|existing| column(&existing.name, &[], wishes)));
     }
     Ok(Settled { columns, mappings, warnings })
@@ -186,7 +196,7 @@ fn column(name: &str, sightings: &[Sighting], wishes: &Wishes) -> Column {
 fn widened(old: LogicalType, new: LogicalType) -> Option<LogicalType> {
     // Whole numbers are inferred as 64 bits whatever their size, and are checked one by one against a decimal.
     let stays = holds(old, new) || matches!((old, new), (LogicalType::Decimal(_), LogicalType::INT64));
-    Some(roomy(common(old, new))).filter(|wider| !stays && holds(*wider, old))
+    Some(roomy(common(old, new))).filter(|wider| !stays && (holds(*wider, old) || spells_alike(old, *wider)))
 }
 
 /// Leaves an inferred decimal room for the files to come, in 64 bits if that leaves it twelve whole digits.

@@ -187,3 +187,45 @@ impl Dialect {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    /// Each row with its line, when the text comes in two blocks.
+    fn rows(text: &str, cut: usize) -> Option<Vec<(u64, Vec<String>)>> {
+        let (dialect, mut rows, mut line) = (Dialect { delimiter: b',', is_spaced: false }, Vec::new(), 1);
+        let mut each = |line, fields: &[Field<'_>]| {
+            let text = |field: &Field<'_>| {
+                if field.form == Form::Escaped { field.text.replace("\"\"", "\"") } else { field.text.into() }
+            };
+            rows.push((line, fields.iter().map(text).collect()));
+            Ok(true)
+        };
+        let mut split =
+            |text, after| dialect.split(Block { text, after, stop: usize::MAX }, &mut line, &mut each).ok()?;
+        let used = split(&text[..text.floor_char_boundary(cut)], After::More)?;
+        split(&text[used..], After::End)?;
+        Some(rows)
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, cases: 2000, ..Config::default() })]
+
+        #[test]
+        fn where_a_block_ends_changes_nothing(text in "[aé, \"\r\n]{0,150}", cut in 0..150_usize) {
+            prop_assert_eq!(rows(&text, cut), rows(&text, 0));
+        }
+
+        #[test]
+        fn it_reads_what_another_writer_wrote(table in prop::collection::vec(["[aé, \"\r\n]{0,30}"; 3], 0..6), cut in 0..300_usize) {
+            let mut writer = csv::Writer::from_writer(Vec::new());
+            table.iter().for_each(|row| writer.write_record(row).unwrap());
+            let read = rows(&String::from_utf8(writer.into_inner().unwrap()).unwrap(), cut).unwrap();
+            prop_assert_eq!(read.into_iter().map(|(_, row)| row).collect::<Vec<_>>(), table);
+        }
+    }
+}

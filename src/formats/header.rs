@@ -7,6 +7,8 @@ use super::profile::looks_typed;
 use crate::engine::{Error, Result};
 use crate::model::file_options::{EmptyRows, FileReading};
 
+/// The whole error for a file that holds only blanks.
+pub const EMPTY: &str = "it is empty";
 pub const SAMPLE_ROWS: usize = 40;
 /// No name is as long, so the rest of a value is not needed.
 const SAMPLED_BYTES: usize = 1024;
@@ -108,6 +110,14 @@ fn is_set_apart(rows: &[SampleRow], place: usize) -> bool {
     rows[place - 1].is_empty() || heads_values(rows, place)
 }
 
+/// How many signs there are that a first row as wide as the table is a title, above the names at `place`.
+fn rivalry(rows: &[SampleRow], first: usize, place: usize) -> usize {
+    let is_plausible =
+        rows[place].could_be_names() && rows[place].count() == rows[first].count() && heads_values(rows, place);
+    let signs = [rows[place - 1].is_empty(), rows[first].is_spaced && !rows[place].is_spaced];
+    signs.into_iter().filter(|sign| is_plausible && *sign).count()
+}
+
 /// The place of the likeliest header. `None` for a file without rows, or where the given one is missing.
 pub fn guess(rows: &[SampleRow], given: Option<u32>) -> Option<usize> {
     if let Some(line @ 1..) = given {
@@ -119,7 +129,9 @@ pub fn guess(rows: &[SampleRow], given: Option<u32>) -> Option<usize> {
         let is_title = |row: &SampleRow| match row.count() {
             0 => true,
             1 => row.indent() <= header.indent() || is_set_apart(rows, place),
-            count => count < header.count() && is_set_apart(rows, place),
+            count if count < header.count() => is_set_apart(rows, place),
+            count if count == header.count() => rivalry(rows, first, place) == 2,
+            _ => rows[place - 1].is_empty(),
         };
         header.count() > 1
             && header.could_be_names()
@@ -149,21 +161,28 @@ pub struct Header {
 pub fn find(rows: &[SampleRow], options: &FileReading, unit: &str) -> Result<Header> {
     let place = guess(rows, options.header_row).ok_or_else(|| match options.header_row {
         Some(line @ 1..) => Error::refused(format!("{unit} {line}, the `header_row`, holds no names")),
-        _ => Error::refused("it is empty"),
+        _ => Error::refused(EMPTY),
     })?;
     let (header, line) = (&rows[place], rows[place].line);
     let titles: Vec<_> = rows[..place].iter().filter(|row| !row.is_empty()).collect();
     let mut note = None;
     if options.header_row.is_none() {
-        let is_plain_title = |row: &&SampleRow| {
-            row.cells.len() == header.cells.len()
-                || row.filled().any(|cell| cell.starts_with('#') || cell.starts_with("sep="))
+        // A header may leave one column unnamed, but hardly all except its first.
+        let is_table = header.count() > 2 && below(rows, place).all(|row| row.count() > 1);
+        let is_marked = |row: &SampleRow| row.filled().any(|cell| cell.starts_with('#') || cell.starts_with("sep="));
+        let is_plain_title = |row: &&SampleRow| is_marked(row) || (is_table && row.cells.len() == header.cells.len());
+        let doubt = match (titles.first(), (place + 1..rows.len()).find(|&next| !rows[next].is_empty())) {
+            (Some(title), _) => {
+                (!is_set_apart(rows, place) && !titles.iter().all(is_plain_title)).then_some((title.line, line))
+            }
+            (None, next) => next
+                .filter(|&next| header.count() > 1 && rivalry(rows, place, next) > 0)
+                .map(|next| (line, rows[next].line)),
         };
-        if let Some(title) = titles.first().filter(|_| !is_set_apart(rows, place) && !titles.iter().all(is_plain_title))
-        {
-            let problem =
-                format!("its header may be {unit} {} or, below a title, {unit} {line}; set `header_row`", title.line);
-            return Err(Error::refused(problem));
+        if let Some((upper, lower)) = doubt {
+            return Err(Error::refused(format!(
+                "its header may be {unit} {upper} or, below a title, {unit} {lower}; set `header_row`"
+            )));
         }
         if is_data(header, below(rows, place).next()) {
             let problem = format!(

@@ -20,6 +20,7 @@ mod write;
 
 pub use self::blob::{Blob, DiskFile, Stop, unreadable};
 pub use self::columns::{Mapping, Settled, settle, within};
+pub use self::header::EMPTY;
 pub use self::output::{Output, read_blocking};
 pub use self::survey::{Piece, Survey};
 pub use self::text_encoder::{JsonRows, disarm};

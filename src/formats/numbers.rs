@@ -9,7 +9,7 @@ const MAX_EXPONENT: usize = 400;
 pub struct Spelled {
     /// The mark between its thousands, if it has any.
     pub grouping: Option<char>,
-    /// It is like `12E3`, which is as likely to be a code.
+    /// It is like `12E3` or `(12)`, which is as likely to be a code.
     pub is_code_like: bool,
 }
 
@@ -20,7 +20,8 @@ fn is_digits(text: &str) -> bool {
 /// Writes the number in plain notation. `007` and `+1` are no numbers, since they would not come back the same.
 pub fn normalize(text: &str, separator: DecimalSeparator, out: &mut String) -> Option<Spelled> {
     let (point, other) = if separator == DecimalSeparator::Point { ('.', ',') } else { (',', '.') };
-    let unsigned = text.strip_prefix(['-', '\u{2212}']).unwrap_or(text);
+    let as_in_accounts = text.strip_suffix('-').or_else(|| text.strip_prefix('(')?.strip_suffix(')'));
+    let unsigned = as_in_accounts.or(text.strip_prefix(['-', '\u{2212}'])).unwrap_or(text);
     let (mantissa, exponent) =
         unsigned.split_once(['e', 'E']).map_or((unsigned, None), |(own, exponent)| (own, Some(exponent)));
     let (whole, fraction) =
@@ -56,7 +57,10 @@ pub fn normalize(text: &str, separator: DecimalSeparator, out: &mut String) -> O
     if unsigned.len() < text.len() {
         out.insert(0, '-');
     }
-    Some(Spelled { grouping, is_code_like: fraction.is_none() && exponent.is_some_and(is_digits) })
+    Some(Spelled {
+        grouping,
+        is_code_like: fraction.is_none() && (exponent.is_some_and(is_digits) || as_in_accounts.is_some()),
+    })
 }
 
 /// Of what is no finite number, the spelling that databases have.
@@ -80,6 +84,9 @@ mod tests {
             ("1,234.50", Point, Some("1234.50")),
             ("-1.234,50", Comma, Some("-1234.50")),
             ("1\u{a0}234,5", Comma, Some("1234.5")),
+            ("(1,234.50)", Point, Some("-1234.50")),
+            ("0,25-", Comma, Some("-0.25")),
+            ("-1-", Point, None),
             (".5", Point, Some("0.5")),
             ("1.25e-3", Point, Some("0.00125")),
             ("0.5E+3", Point, Some("500")),

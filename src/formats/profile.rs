@@ -69,6 +69,7 @@ pub struct Profile {
     scales: [usize; 2],
     /// Of the first value that can be read in two ways.
     doubtful_line: Option<u64>,
+    first_text_line: Option<u64>,
 }
 
 /// Whether the text would be read as something else.
@@ -115,6 +116,9 @@ impl Profile {
         if seen.intersects(doubts) {
             self.doubtful_line.get_or_insert(line);
         }
+        if seen.contains(Seen::TEXT) {
+            self.first_text_line.get_or_insert(line);
+        }
         self.seen |= seen;
     }
 
@@ -123,19 +127,15 @@ impl Profile {
         (self.seen, self.whole) = (self.seen | other.seen, self.whole.max(other.whole));
         self.scales = [0, 1].map(|place| self.scales[place].max(other.scales[place]));
         self.doubtful_line = self.doubtful_line.or(other.doubtful_line.map(|line| line + lines));
+        self.first_text_line = self.first_text_line.or(other.first_text_line.map(|line| line + lines));
+        self.texts += other.texts;
     }
 
     #[inline(always)]
     fn look(&mut self, text: &str, form: Form) -> Seen {
         let seen = self.look_at_regular(text, form).unwrap_or_else(|| self.look_closely(text.trim(), form));
-        // JSON has no other way to write a date, but it has one for a number.
-        let is_iso = || {
-            seen.contains(Seen::UUID)
-                || temporal::parse_moment(text).is_some()
-                || seen == Seen::TIME
-                || seen.intersects(Seen::ENDLESS | Seen::SPECIAL)
-        };
-        if form == Form::String && !is_iso() { seen | Seen::TEXT } else { seen }
+        // JSON has a way of its own to write these, and none for a date.
+        if form == Form::String && seen.intersects(Seen::NUMBER | Seen::BOOL) { seen | Seen::TEXT } else { seen }
     }
 
     /// The spellings that we write ourselves.
@@ -178,7 +178,7 @@ impl Profile {
     #[inline(never)]
     fn look_closely(&mut self, text: &str, form: Form) -> Seen {
         let seen = match text {
-            "" => Some(Seen::empty()),
+            "" => Some(if form == Form::String { Seen::TEXT } else { Seen::empty() }),
             _ if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") => Some(Seen::BOOL),
             _ if temporal::is_infinite(text) => Some(Seen::ENDLESS),
             _ if numbers::special(text).is_some() => Some(Seen::SPECIAL),
@@ -281,6 +281,12 @@ impl Profile {
         if self.seen.intersects(Seen::TEXT | Seen::NESTED) { Seen::empty() } else { self.seen }
     }
 
+    /// The line of the first of a few words among numbers or dates, such as a total or `n/a`.
+    pub fn stray_text(&self, rows: u64) -> Option<u64> {
+        let is_few = self.texts == 1 || (1..=u64::from(SURELY_TEXT).min(rows / 10)).contains(&self.texts.into());
+        self.first_text_line.filter(|_| is_few && self.seen.intersects(Seen::NUMBER | Seen::DATE))
+    }
+
     pub fn is_empty(&self) -> bool {
         !self.seen.intersects(KINDS)
     }
@@ -289,7 +295,7 @@ impl Profile {
         let (separator, order) = (self.separator(context), self.order(context));
         let (seen, line) = (self.seen, self.doubtful_line.unwrap_or_default());
         let mut doubts = [
-            separator.is_none().then(|| format!("line {line} has a number like 1,234 or 1.234, whose mark may or may not be decimal; set `decimal_separator`")),
+            separator.is_none().then(|| format!("line {line} has a number whose comma or point may or may not be the decimal one; set `decimal_separator`")),
             order.is_none().then(|| format!("line {line} has a date like 03/04/2026, whose day and month could be either way round; set `date_order`")),
         ];
         if seen.contains(Seen::SHORT_YEAR) && context.options.century_start.is_none() {
@@ -333,7 +339,10 @@ impl Profile {
             (has_points, _) if own.contains(Seen::ONLY_WITH_COMMA) && commas_delimit => has_points.then_some(Point),
             _ if own.contains(Seen::ONLY_WITH_COMMA) => Some(Comma),
             (true, false) => Some(Point),
-            (false, true) if is_open && !commas_delimit => Some(Comma),
+            (false, true) if is_open && delimiter == Some(b';') => Some(Comma),
+            (false, true) if is_open && !commas_delimit => {
+                (!own.intersects(Seen::POINT_OR_THOUSANDS | Seen::DOTTED)).then_some(Comma)
+            }
             _ if own.contains(Seen::COMMA_OR_THOUSANDS) || (is_open && delimiter == Some(b';')) => None,
             _ => Some(Point),
         }

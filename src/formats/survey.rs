@@ -96,7 +96,9 @@ impl Survey {
             FileFormat::Xlsx => surveyor.workbook(),
             FileFormat::Parquet => surveyor.parquet(content),
         };
-        blob.check_unchanged().and(survey)
+        let mut survey = blob.check_unchanged().and(survey)?;
+        survey.notes.extend(options.idle_in(format).map(|option| format!("`{option}` does not apply to {format}")));
+        Ok(survey)
     }
 
     /// Goes through the rows of a piece of anything but Parquet.

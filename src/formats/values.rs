@@ -33,8 +33,8 @@ struct ColumnReader {
     place: usize,
     way: Way,
     logical: LogicalType,
-    /// It is JSON in its file, so its strings are JSON strings.
-    has_json: bool,
+    /// The type that its values have in this file alone.
+    own: Option<LogicalType>,
 }
 
 #[derive(Default)]
@@ -47,7 +47,7 @@ struct Scratch {
 impl ColumnReader {
     fn new(source: Option<&Source>, logical: LogicalType) -> Self {
         let Some(&Source { place, spelling: Some(spelling), own }) = source else {
-            return Self { place: usize::MAX, way: Way::Absent, logical, has_json: false };
+            return Self { place: usize::MAX, way: Way::Absent, logical, own: None };
         };
         let is_same = own == Some(logical)
             || (matches!(logical, LogicalType::Decimal(_)) && own.is_some_and(|own| holds(logical, own)));
@@ -59,7 +59,7 @@ impl ColumnReader {
             LogicalType::Json { .. } => Way::Careful(spelling),
             _ => Way::Regular,
         };
-        Self { place, way, logical, has_json: matches!(own, Some(LogicalType::Json { .. })) }
+        Self { place, way, logical, own }
     }
 
     #[inline(never)]
@@ -76,7 +76,9 @@ impl ColumnReader {
             LogicalType::Text { .. } | LogicalType::Json { .. } if field.form == Form::Escaped => {
                 unescape(field.text, spelled)
             }
-            LogicalType::Json { .. } if field.form == Form::String && self.has_json => {
+            LogicalType::Json { .. }
+                if field.form == Form::String && matches!(self.own, Some(LogicalType::Json { .. })) =>
+            {
                 *spelled = serde_json::Value::from(field.text).to_string();
                 spelled
             }
@@ -89,6 +91,9 @@ impl ColumnReader {
                     .and_then(|digits| hex::decode(digits).ok())
                     .ok_or(Misfit::Not("bytes like \\x00ff"))?;
                 return Ok(Cell::Bytes(bytes));
+            }
+            logical if logical.is_number() && self.own == Some(LogicalType::Bool) => {
+                return Cast::checked(logical).apply(Cell::Bool(trimmed.eq_ignore_ascii_case("true")), converted);
             }
             logical if logical.is_number() => {
                 let separator = if field.form == Form::Exact { DecimalSeparator::Point } else { spelling.separator };
@@ -114,6 +119,13 @@ impl ColumnReader {
         };
         Cast::checked(self.logical).apply(Cell::Text(text), converted)
     }
+}
+
+fn with_way_out(error: Error) -> Error {
+    Error::new(
+        error.kind,
+        format!("{error}; mend the file, set `null_text` or `on_row_error`, or give the column another type"),
+    )
 }
 
 fn moment(text: &str, Spelling { order, century_start, .. }: Spelling) -> Option<Moment> {
@@ -200,7 +212,7 @@ impl Survey {
                     (Some(field), Way::Boolean) => batch.push(index, Cell::Bool(field.text == "true")),
                     (Some(field), Way::Careful(spelling)) => match reader.carefully(*field, spelling, &mut scratch) {
                         Ok(cell) => batch.push(index, cell),
-                        Err(misfit) => batch.refuse(index, Cell::Text(field.text), misfit),
+                        Err(misfit) => batch.refuse(index, Cell::Text(field.text), misfit).map_err(with_way_out),
                     },
                 };
                 pushed.map_err(|error| error.context(place(line)))?;

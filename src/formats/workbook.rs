@@ -44,8 +44,9 @@ impl Workbook {
         let mut filled = Vec::new();
         for name in all {
             let mut has_rows = false;
-            self.rows(&name, &mut |_, _: &[Field<'_>]| Ok(std::mem::replace(&mut has_rows, true)))?;
-            filled.extend(has_rows.then_some(name));
+            // A sheet that can't be read fails its own stream.
+            let read = self.rows(&name, &mut |_, _: &[Field<'_>]| Ok(std::mem::replace(&mut has_rows, true)));
+            filled.extend((has_rows || read.is_err()).then_some(name));
         }
         if filled.is_empty() { Err(Error::refused("all its sheets are empty")) } else { Ok(filled) }
     }
@@ -55,8 +56,8 @@ impl Workbook {
         let mut cells = self.0.worksheet_cells_reader(sheet).map_err(damaged)?;
         let (mut row, mut values) = (0, Vec::<(usize, String, Form)>::new());
         loop {
-            let cell = cells.next_cell().map_err(damaged)?;
-            if cell.as_ref().is_none_or(|cell| cell.get_position().0 != row) && !values.is_empty() {
+            let cell = cells.next_cell_with_formula_metadata().map_err(damaged)?;
+            if cell.as_ref().is_none_or(|cell| cell.pos.0 != row) && !values.is_empty() {
                 let mut fields = vec![Field::MISSING; values.iter().map(|(column, ..)| column + 1).fold(0, usize::max)];
                 values.iter().for_each(|(column, text, form)| fields[*column] = Field { text, form: *form });
                 if !each(u64::from(row) + 1, &fields)? {
@@ -66,11 +67,17 @@ impl Workbook {
             }
             let Some(cell) = cell else { return Ok(()) };
             let column;
-            (row, column) = cell.get_position();
+            (row, column) = cell.pos;
             if column as usize >= MAX_COLUMNS {
                 return Err(Error::refused("it has a cell beyond a sheet's last column"));
             }
-            values.extend(spell(cell.get_value()).map(|(text, form)| (column as usize, text, form)));
+            if cell.formula.is_some() && cell.value == DataRef::Empty {
+                let (row, column) = (u64::from(row) + 1, column + 1);
+                return Err(Error::refused(format!(
+                    "row {row} has a formula with no saved result in column {column}; open the workbook in a spreadsheet, and save it"
+                )));
+            }
+            values.extend(spell(&cell.value).map(|(text, form)| (column as usize, text, form)));
         }
     }
 }

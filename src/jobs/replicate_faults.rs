@@ -153,10 +153,18 @@ impl Checker<'_> {
             (reads && is_incremental && choice.into.is_none(), "/into", "`mode: incremental` needs `into`, the table that the files go to"),
             (reads && is_incremental && table.limit.is_some(), "/limit", "a file is loaded whole or not at all, so `incremental` takes no `limit`"),
             (reads && is_incremental && stream.deletes.is_some(), "/detect_deletes", "new files do not show which rows are gone"),
-            (writes && is_incremental && moves, "/into", "an incremental stream's state goes by its path, so that takes no variable; each file gets the time anyway"),
+            (writes && is_incremental && moves,
+                "", "an incremental stream's state goes by its path, so `into` and `folder` take no variable; each file gets the time anyway"),
             (writes && stream.write_mode.is_keyed(), "/write_mode", "a file is added with `append`, or replaced with `truncate` or `drop`; a dataset can `merge`"),
             (writes && stream.deletes.is_some(), "/detect_deletes", "a file that has been written can't be changed"),
         ]));
+        let named = choice.name.as_deref().and_then(|name| FileName::of(name).format).filter(|_| reads);
+        if let Some(format) = stream.files.reading.format.filter(|_| reads && !writes).or(named) {
+            let idle = table.options.files.reading.idle_in(format);
+            faults.extend(
+                idle.map(|option| Fault::new(format!("/{option}"), format!("`{option}` does not apply to {format}"))),
+            );
+        }
         faults.extend(self.format_faults(choice, &stream));
         faults
     }

@@ -73,6 +73,9 @@ pub struct UploadQuery {
     /// A column of the table's key. Repeat it for each.
     #[serde(default)]
     pub key: Vec<String>,
+    /// A column to take. Repeat it for each. By default, all.
+    #[serde(default)]
+    pub columns: Vec<String>,
     /// A column's type, as `name:type`. Repeat it for each.
     #[serde(default)]
     #[param(example = json!(["zip:text"]))]

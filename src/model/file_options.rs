@@ -152,6 +152,24 @@ impl FileReading {
         encoding_rs::Encoding::for_label_no_replacement(label.as_bytes())
     }
 
+    /// The options that are set, and mean nothing in a file of this format.
+    pub fn idle_in(&self, format: FileFormat) -> impl Iterator<Item = &'static str> {
+        use FileFormat::{Csv, Parquet, Tsv, Xlsx};
+        let (is_csv, is_typed) = (matches!(format, Csv | Tsv), format == Parquet);
+        let options = [
+            ("encoding", self.encoding.is_some(), !is_typed && format != Xlsx),
+            ("delimiter", self.delimiter.is_some(), is_csv),
+            ("empty_rows", self.empty_rows.is_some(), is_csv),
+            ("header_row", self.header_row.is_some(), is_csv || format == Xlsx),
+            ("decimal_separator", self.decimal_separator.is_some(), !is_typed),
+            ("date_order", self.date_order.is_some(), !is_typed),
+            ("century_start", self.century_start.is_some(), !is_typed),
+            ("null_text", !self.null_text.is_empty(), !is_typed),
+            ("sheet", self.sheet.is_some(), format == Xlsx),
+        ];
+        options.into_iter().filter(|(_, is_set, applies)| *is_set && !applies).map(|(name, ..)| name)
+    }
+
     pub fn faults(&self) -> Vec<Fault> {
         let mut faults = Vec::new();
         if self.delimiter.is_some() && self.delimiter().is_none() {

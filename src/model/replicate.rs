@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::fault::Fault;
+use super::file_options::OnEmpty;
 use super::pattern::is_pattern;
 use super::place::{DumpMode, Place};
 use super::stream_options::{StreamOptions, StreamSettings, WriteMode};
@@ -238,6 +239,12 @@ impl Replicate {
             let problem =
                 "`schema_only` reads no rows, so it takes no cursor, limit, `detect_deletes` or `on_row_error`";
             faults.push(Fault::new("", problem));
+        }
+        if stream.files.on_empty == Some(OnEmpty::Succeed) && self.starts_afresh() {
+            faults.push(Fault::new(
+                "/on_empty",
+                "the dataset would be left without this table; leave its `mode` out to keep it",
+            ));
         }
         if stream.incremental.is_some() && self.starts_afresh() {
             let problem = "the dataset would hold only the new rows; `incremental` needs its mode `merge`";

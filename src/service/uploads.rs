@@ -75,9 +75,14 @@ fn table_options(table: &str, query: UploadQuery, reading: FileReading) -> Resul
         .ok_or_else(|| Fault::new("/types", "each is a column and its type, as in `zip:text`"))?;
     let files = FileOptions { reading, types, ..FileOptions::default() };
     Error::unless_empty(files.faults())?;
-    let key = Some(query.key).filter(|key| !key.is_empty());
-    let choice =
-        TableChoice { name: Some("the file".into()), into: Some(table.to_owned()), key, ..TableChoice::default() };
+    let [key, columns] = [query.key, query.columns].map(|names| Some(names).filter(|names| !names.is_empty()));
+    let choice = TableChoice {
+        name: Some("the file".into()),
+        into: Some(table.to_owned()),
+        key,
+        columns,
+        ..TableChoice::default()
+    };
     Ok(TableOptions { choice, options: StreamOptions { files, ..StreamOptions::default() }, ..TableOptions::default() })
 }
 
@@ -108,7 +113,13 @@ impl Service {
         let unfit = [("/dataset", &name[..]), ("/table", table)]
             .into_iter()
             .filter(|(_, name)| !is_name(name) || name.chars().count() > MAX_NAME_CHARS);
-        Error::unless_empty(unfit.map(|(pointer, _)| Fault::new(pointer, NAME_RULE)).collect())?;
+        Error::unless_empty(
+            unfit
+                .map(|(pointer, _)| {
+                    Fault::new(pointer, format!("{NAME_RULE}; it has {MAX_NAME_CHARS} characters at most"))
+                })
+                .collect(),
+        )?;
         Ok(name)
     }
 

@@ -49,6 +49,7 @@ async fn a_dataset_has_a_life_cycle(shelf: Shelf) {
     let merged = api.upload("shop/tables/items?write_mode=merge", "id,price,tag\n2,5,\n4,6,\n2,7,new\n").await.is(200);
     assert_eq!(json!([merged["rows"], merged["rows_written"], merged["primary_key"]]), json!([4, 2, ["id"]]));
     api.upload("shop/tables/items?write_mode=append", "id\n1\n").await.is(422);
+    api.upload("shop/tables/items?write_mode=merge&key=name", "id,name\n1,other\n").await.is(422);
 
     let page = api.get("/v1/datasets/shop/tables/items?limit=2&total=true").await.is(200);
     assert_eq!(

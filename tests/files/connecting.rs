@@ -79,6 +79,7 @@ async fn options_that_would_do_nothing_are_faults(rig: Rig) {
         (json!({}), json!({"name": "t*", "into": "u"}), "/into"),
         (from_files.clone(), json!({"name": "a.csv", "encoding": "klingon"}), "/encoding"),
         (from_files.clone(), json!({"name": "a.csv", "types": {"a": "money"}}), "/types/a"),
+        (from_files.clone(), json!({"name": "a.csv", "sheet": "one"}), "/sheet"),
         (from_files.clone(), json!({"name": "a.csv", "where": "a > 1"}), "/where"),
         (from_files.clone(), json!({"name": "a.csv", "spreadsheet": true}), "/spreadsheet"),
         (from_files.clone(), json!({"name": "*.csv", "mode": "incremental"}), "/into"),

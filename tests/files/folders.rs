@@ -11,7 +11,9 @@ in_each_folder!(
     a_slow_upload_is_loaded_after_a_newer_file,
     later_files_widen_the_table,
     kills_neither_lose_nor_double_a_file,
+    a_dataset_is_not_replaced_without_a_table,
 );
+on_each_engine!(inferred_types_last_from_run_to_run);
 
 async fn watching(desk: &Desk, options: Value) -> String {
     let table = merged(json!({"name": "in/*.csv", "into": "t", "mode": "incremental"}), options);
@@ -99,4 +101,34 @@ async fn kills_neither_lose_nor_double_a_file(mut desk: Desk) {
         format!("{0}|{0}", ROWS as usize * pauses.len())
     );
     assert_eq!(desk.rig.sync_state(&pipeline).await["streams"][0]["files"].as_array().unwrap().len(), pauses.len());
+}
+
+async fn inferred_types_last_from_run_to_run(rig: Rig) {
+    let folder = Folder::on_disk(&rig.service).connect(&rig.service, "files").await;
+    let table = json!({"name": "*.csv", "into": "t", "mode": "incremental"});
+    let pipeline = rig.pipeline(json!({"source": "files", "write_mode": "append", "tables": [table]})).await;
+    let rest = "00000000-0000-0000-0000-00000000000a,2026-01-31T10:00:00Z";
+    for (id, (paid, n)) in [("true", "1"), ("FALSE", "2.5"), ("true", "n/a")].into_iter().enumerate() {
+        folder.put(&format!("{id}.csv"), format!("id,paid,n,token,seen\n{id},{paid},{n},{rest}\n")).await;
+        folder.put(&format!("{id}-blank.csv"), "\r\n").await;
+        assert_eq!(rig.sync(&pipeline).await, 1);
+    }
+    assert_eq!(rig.destination.text("SELECT id, n FROM t WHERE id > 0 ORDER BY id").await, "1|2.5; 2|n/a");
+    assert_eq!(
+        rig.destination.text("SELECT count(*), count(DISTINCT token), count(DISTINCT seen) FROM t WHERE paid").await,
+        "2|1|1"
+    );
+    // Another stream finds the columns there already.
+    rig.copy(json!({"source": "files", "write_mode": "truncate", "tables": [{"name": "0.csv", "into": "t"}]})).await;
+    assert_eq!(rig.destination.text("SELECT id FROM t WHERE paid").await, "0");
+}
+
+async fn a_dataset_is_not_replaced_without_a_table(desk: Desk) {
+    desk.folder.put("a.csv", "id\n1\n").await;
+    let tables = json!(["a.csv", {"name": "none/*.csv", "into": "t"}]);
+    let dump = json!({"source": "files", "destination": {"dataset": "d", "mode": "overwrite"}, "tables": tables});
+    assert_mentions(&failed(&desk.rig.attempt(dump.clone()).await), &["no file matches"]);
+    desk.rig.api().get("/v1/datasets/d").await.is(404);
+    let lenient = json!({"steps": [step(merged(dump, json!({"on_empty": "succeed"})))]});
+    assert_mentions(&desk.rig.api().faults_of(lenient).await, &["without this table"]);
 }

@@ -42,13 +42,14 @@ async fn json_keeps_its_digits(desk: Desk) {
 
 async fn parquet_of_another_writer_is_exact(desk: Desk) {
     let file = |nanos: i64| {
-        let columns: [(_, ArrayRef); 7] = [
+        let columns: [(_, ArrayRef); 8] = [
             ("big", Arc::new(UInt64Array::from(vec![u64::MAX, 1]))),
             ("price", Arc::new(Decimal128Array::from(vec![Some(-5), None]).with_precision_and_scale(38, 18).unwrap())),
             ("day", Arc::new(Date32Array::from(vec![-719_162, 0]))),
             ("at", Arc::new(TimestampNanosecondArray::from(vec![-1000, nanos]).with_timezone("+02:00"))),
             ("kind", Arc::new(["a", "a"].into_iter().collect::<DictionaryArray<Int32Type>>())),
             ("list", Arc::new(ListArray::from_iter_primitive::<Int32Type, _, _>([Some([Some(1), None]), None]))),
+            ("took", Arc::new(DurationMillisecondArray::from(vec![1500, -1]))),
             ("nothing", Arc::new(NullArray::new(2))),
         ];
         let batch = RecordBatch::try_from_iter(columns).unwrap();
@@ -67,6 +68,7 @@ async fn parquet_of_another_writer_is_exact(desk: Desk) {
             "18446744073709551615|-0.000000000000000005|0001-01-01|1969-12-31 23:59:59.999999|a|[1,null]|NULL; 1|NULL|1970-01-01|1970-01-01 00:00:00|a|NULL|NULL"
         );
     }
+    assert_eq!(desk.select("SELECT took FROM t ORDER BY day").await, "1.500; -0.001");
     desk.folder.put("a.parquet", file(1)).await;
     assert_mentions(
         &failed(&desk.load(json!({"name": "a.parquet"})).await),
@@ -76,8 +78,8 @@ async fn parquet_of_another_writer_is_exact(desk: Desk) {
     assert_eq!(desk.select("SELECT at FROM t WHERE big = 1").await, "1970-01-01 00:00:00.000000001+00:00");
 }
 
-/// The same sheets, in a workbook that counts its days from 1904.
-fn from_1904(workbook: Vec<u8>) -> Vec<u8> {
+/// The workbook with some of its XML replaced.
+fn edited(workbook: &[u8], from: &str, to: &str) -> Vec<u8> {
     use std::io::{Cursor, Read, Write};
     let (mut old, mut new) =
         (zip::ZipArchive::new(Cursor::new(workbook)).unwrap(), zip::ZipWriter::new(Cursor::new(Vec::new())));
@@ -85,7 +87,7 @@ fn from_1904(workbook: Vec<u8>) -> Vec<u8> {
         let (mut part, mut text) = (old.by_index(index).unwrap(), String::new());
         part.read_to_string(&mut text).unwrap();
         new.start_file(part.name().unwrap(), zip::write::SimpleFileOptions::default()).unwrap();
-        new.write_all(text.replace("<workbookPr ", "<workbookPr date1904=\"1\" ").as_bytes()).unwrap();
+        new.write_all(text.replace(from, to).as_bytes()).unwrap();
     }
     new.finish().unwrap().into_inner()
 }
@@ -126,6 +128,13 @@ async fn a_workbook_is_a_table_for_each_sheet(desk: Desk) {
     assert!(desk.rig.service.peak_megabytes().is_none_or(|peak| peak < 400));
     assert_mentions(&failed(&desk.load(json!({"name": "book.xlsx"})).await), &["\"orders\", \"far\"", "`sheet`"]);
 
-    desk.rig.api().upload("d/tables/t?sheet=Orders", from_1904(book)).await.is(201);
+    let uncomputed =
+        desk.rig.api().upload("d/tables/t?sheet=orders", edited(&book, "<v>1.234</v>", "<f>1+1</f><v></v>")).await;
+    assert_mentions(&uncomputed.is(422), &["row 4 has a formula with no saved result"]);
+    desk.rig
+        .api()
+        .upload("d/tables/t?sheet=Orders", edited(&book, "<workbookPr ", "<workbookPr date1904=\"1\" "))
+        .await
+        .is(201);
     assert_eq!(desk.rig.api().rows("d/tables/t").await[0]["at"], "2030-02-01 10:20:30.5");
 }

@@ -42,7 +42,7 @@ async fn each_way_of_saving_gives_the_clean_table(service: Service) {
         with("\t"),
         with("|"),
         with(";").replace("1234.50", "1.234,50").replace("0.25", "0,25").replace("7.00", "7"),
-        CLEAN.replace("1234.50", "\"1,234.50\""),
+        CLEAN.replace("1234.50", "\"1,234.50\"").replace("-0.25", "(0.25)"),
         format!("\u{feff}{CLEAN}"),
         CLEAN.replace('\n', "\r\n"),
         CLEAN.replace('\n', "\r"),
@@ -51,8 +51,9 @@ async fn each_way_of_saving_gives_the_clean_table(service: Service) {
         CLEAN.replace('\n', "\n\n,,,,\n"),
         format!("Orders\n{CLEAN}"),
         format!("Orders, January;;;;\nMade on:;2026-02-01;;;\n;;;;\n{}", with(";")),
+        format!("Orders, of, January, all, shops\n\n{CLEAN}"),
         format!("sep=;\n{}", with(";")),
-        CLEAN.replace("Lee, ", "Lee~").replace(',', ", ").replace('~', ", "),
+        CLEAN.replace("Lee, ", "Lee~").replace([',', '~'], ", "),
         CLEAN.replace("true", "TRUE").replace("false", "False"),
         with("\",\"").lines().map(|line| format!("\"{line}\"\n")).collect(),
         dated("31/01/2026", "03/04/2026"),
@@ -81,6 +82,9 @@ async fn what_is_ambiguous_names_its_option(service: Service) {
         ("a,v\nx,\"1,5\"\n", "line 2", "types=v:text", json!(["1,5"])),
         ("a,b;v\n1,2;3\n", "`;`", "delimiter=;", json!([3])),
         ("Guests\nv,w\nAda,Paris\n", "line 2", "header_row=2", json!(["Ada"])),
+        ("Report,Q1\n\na,v\nx,1\n", "line 3", "header_row=3", json!([1])),
+        ("v,\nbob,vip\nal,\n", "line 2", "header_row=1", json!(["bob", "al"])),
+        ("v\tw\n1.234\t1,2\n", "line 2", "decimal_separator=.", json!(["1.234"])),
         ("v\n1\n\n2\n", "line 3", "empty_rows=keep", json!([1, null, 2])),
     ];
     for (file, cause, option, expected) in cases {
@@ -92,6 +96,11 @@ async fn what_is_ambiguous_names_its_option(service: Service) {
     assert_mentions(&refusal(api, "", "1,Ada\n2,Kim\n").await, &["line 1 looks like values", "`header_row`"]);
     assert_eq!(table(api, "header_row=0", "1,Ada\n").await.1, json!([{"column_1": 1, "column_2": "Ada"}]));
     assert_eq!(table(api, "", "land,2025,2026\nx,1,2\n").await.0, "land text, 2025 bigint, 2026 bigint");
+    assert_eq!(table(api, "", r#"[{"v": "31.01.2026", "w": "17"}]"#).await.0, "v date, w text");
+    assert_mentions(
+        &api.upload("d/tables/t", "a,v\nx,2\ny,NA\n").await.is(200)["warnings"],
+        &["is text, since line 3"],
+    );
     assert_eq!(table(api, "null_text=NA", "a,v\nx,NA\ny,2\n").await.0, "a text, v bigint");
 }
 

@@ -54,7 +54,7 @@ async fn text_stays_text_in_a_new_table(desk: Desk) {
         .source
         .run(&format!("CREATE TABLE t (a text, b text, \"c;d\" text, e text, f text); INSERT INTO t VALUES {values}"))
         .await;
-    for (name, columns) in [("t.csv", "*"), ("t.parquet", "*"), ("t.jsonl", "*"), ("one.csv", "b")] {
+    for (name, columns) in [("t.csv", "*"), ("t.parquet", "*"), ("t.jsonl", "a, b, e"), ("one.csv", "b")] {
         succeeded(
             export(&desk, json!({"name": null, "query": format!("SELECT {columns} FROM t"), "into": name})).await,
         );

@@ -191,21 +191,22 @@ impl Load for FileLoad {
     /// The files of a group appear one right after the other.
     async fn publish(&self, staged: &[Staged]) -> Result<Vec<Published>> {
         let (Folder { storage, keeper, .. }, mut published) = (&self.folder, Vec::new());
+        // An `append`, whose file has a name of its own, adds none without rows.
+        let is_wanted = |stream: &String, draft: &Draft, staged: &Staged| staged.rows > 0 || draft.key == *stream;
         for ((stream, file), staged) in self.files.iter().zip(staged) {
             let (assembler, draft) = &mut *file.lock().await;
-            self.append(stream, draft, &assembler.take().ok_or_else(Error::canceled)?.finish()?).await?;
-            // A run that finds nothing new adds no file.
-            if staged.rows > 0 || draft.key == *stream {
+            if is_wanted(stream, draft, staged) {
+                self.append(stream, draft, &assembler.take().ok_or_else(Error::canceled)?.finish()?).await?;
                 draft.begin().await?;
-                self.intend(stream, draft, Some(staged)).await?;
+            }
+            self.intend(stream, draft, Some(staged)).await?;
+            if is_wanted(stream, draft, staged) {
                 draft.prepare().await?;
-            } else {
-                self.intend(stream, draft, Some(staged)).await?;
             }
         }
         for ((stream, file), staged) in self.files.iter().zip(staged) {
             let (_, draft) = &mut *file.lock().await;
-            if staged.rows > 0 || draft.key == *stream {
+            if is_wanted(stream, draft, staged) {
                 draft.commit().await?;
             }
             keeper.conclude(storage.identity(), &self.claim, stream, true).await?;

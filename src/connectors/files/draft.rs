@@ -105,7 +105,7 @@ impl Draft {
             let bytes = blocking(move || part.take(size).read_to_end(&mut bytes).map(|_| bytes)).await?;
             Ok::<_, Error>(client.put_part(&path, id, number as usize, bytes.into()).await?)
         };
-        let uploads: Vec<_> = (0..self.bytes.div_ceil(size).max(1)).map(|number| upload(number)).collect();
+        let uploads: Vec<_> = (0..self.bytes.div_ceil(size).max(1)).map(&upload).collect();
         self.parts = stream::iter(uploads).buffered(PARTS_AT_ONCE).try_collect().await?;
         Ok(())
     }

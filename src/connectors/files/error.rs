@@ -51,8 +51,16 @@ impl From<object_store::Error> for Error {
             let of_call = || cause.downcast_ref::<reqwest::Error>().map(Self::from);
             cause.downcast_ref().and_then(answered).or_else(of_call).or_else(|| cause.downcast_ref().map(on_disk))
         };
-        match error {
+        match &error {
             object_store::Error::Precondition { .. } => changed(),
+            object_store::Error::InvalidPath { source }
+                if let object_store::path::Error::BadSegment { path, .. }
+                | object_store::path::Error::EmptySegment { path } = source =>
+            {
+                Self::refused(format!(
+                    "the key {path:?} has an empty part or a control character, so its folder can't be listed; rename it"
+                ))
+            }
             _ => causes().find_map(known).unwrap_or_else(|| {
                 let cause = causes().last().map(ToString::to_string).unwrap_or_default();
                 Self::new(ErrorKind::Database, format!("the store can't be used: {cause}"))

@@ -49,11 +49,14 @@ struct Described {
     pieces: Vec<(usize, Piece)>,
 }
 
+/// By the file, and the options that it was surveyed under.
+type Surveys = HashMap<(FoundFile, String), Arc<Survey>>;
+
 #[derive(Clone)]
 pub struct Files {
     holder: Holder,
-    /// A step may plan more than once. With each file go the options that it was surveyed under.
-    surveys: Arc<Mutex<HashMap<(FoundFile, String), Arc<Survey>>>>,
+    /// A step may plan more than once.
+    surveys: Arc<Mutex<Surveys>>,
     described: Arc<Mutex<HashMap<TableName, Arc<Described>>>>,
 }
 
@@ -150,12 +153,16 @@ impl FileSource for Files {
         files: &[FoundFile],
         wishes: Wishes,
     ) -> Result<(Table, Vec<String>)> {
-        let prefixes: Vec<_> = files.iter().map(|file| prefix(file, &wishes.stream)).collect();
-        let survey = async |place: usize| {
-            self.survey_file(&files[place], &wishes).await.map_err(|error| within(&prefixes[place], error))
+        let survey = async |file: &FoundFile| match self.survey_file(file, &wishes).await {
+            Err(error) if error.message == formats::EMPTY && files.len() > 1 => Ok(None),
+            survey => survey
+                .map(|survey| Some((file.clone(), survey)))
+                .map_err(|error| within(&prefix(file, &wishes.stream), error)),
         };
-        let surveys: Vec<_> = (0..files.len()).map(|place| survey(place)).collect();
+        let surveys: Vec<_> = (0..files.len()).map(|place| survey(&files[place])).collect();
         let surveys: Vec<_> = stream::iter(surveys).buffered(SURVEYS_AT_ONCE).try_collect().await?;
+        let (files, surveys): (Vec<_>, Vec<_>) = surveys.into_iter().flatten().unzip();
+        let prefixes: Vec<_> = files.iter().map(|file| prefix(file, &wishes.stream)).collect();
         let labelled: Vec<_> = prefixes.iter().map(String::as_str).zip(surveys.iter().map(Arc::as_ref)).collect();
         let Settled { columns, mappings, mut warnings } = formats::settle(&labelled, &wishes)?;
         let notes =

@@ -193,6 +193,11 @@ impl Server {
                 if sequence.increment != 1 {
                     table.uncopied.push(format!("the step of the sequence of \"{}\"", raw.name));
                 }
+                if !sequence.owned {
+                    table
+                        .uncopied
+                        .push(format!("the sequence {}, so \"{}\" gets one of its own", sequence.sql, raw.name));
+                }
                 column.auto_id = Some(AutoId {
                     always: raw.identity == "a",
                     by_default_value: raw.identity.is_empty(),

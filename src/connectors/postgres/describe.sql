@@ -91,6 +91,7 @@ SELECT json_build_object(
      FROM pg_publication_rel JOIN pg_publication b ON b.oid = prpubid WHERE prrelid = c.oid),
   'uncopied', ARRAY(
      SELECT 'the row-security policies' WHERE c.relrowsecurity
+     UNION ALL SELECT 'UNLOGGED' WHERE c.relpersistence = 'u'
      UNION ALL SELECT 'the partitioning' WHERE c.relkind = 'p'))
 FROM (VALUES :names) wanted (schema, name)
 JOIN pg_namespace n ON n.nspname = wanted.schema

@@ -9,6 +9,7 @@ use super::columns::find;
 use super::design::Designer;
 use super::past::Past;
 use crate::engine::destination::Alteration;
+use crate::engine::files::{INFERRED, spells_alike};
 use crate::engine::value::{Conversion, classify, holds};
 use crate::engine::{Error, Result};
 use crate::model::name::quoted_list;
@@ -211,7 +212,8 @@ impl Follower<'_> {
                 destination.column_type(&source, self.designer.room(&now.name, self.key, column_count));
             Column { logical, native, ..source }
         });
-        match [wanted].into_iter().chain(both).find(|wide| destination.holds(wide, target)) {
+        let goes_back = was.shape == INFERRED && spells_alike(was.logical, now.logical);
+        match [wanted].into_iter().chain(both).find(|wide| goes_back || destination.holds(wide, target)) {
             Some(Column { logical, native, .. }) => Ok(Some(Column { logical, native, ..target.clone() })),
             None if target.logical != LogicalType::Other
                 && classify(now.logical, target.logical) == Conversion::Exact =>

@@ -6,8 +6,10 @@ use super::drift::known;
 use super::select::{Selected, Wanted};
 use super::{Idle, Planner};
 use crate::engine::catalog::Medium;
-use crate::engine::files::{ExistingColumn, FileSource, FoundFile, INFERRED, Wishes};
+use crate::engine::destination::Room;
+use crate::engine::files::{ExistingColumn, FileSource, FoundFile, INFERRED, Wishes, spells_alike};
 use crate::engine::observer::StreamInfo;
+use crate::engine::value::holds;
 use crate::engine::{Error, ErrorKind, Result};
 use crate::model::file_options::{FileName, FileOptions, OnEmpty};
 use crate::model::name::quoted_list;
@@ -15,8 +17,8 @@ use crate::model::now;
 use crate::model::pattern::{PathPattern, is_pattern};
 use crate::model::replicate::{TableEntry, TableOptions};
 use crate::model::stream_options::{OnSchemaChange, StreamSettings, WriteMode};
-use crate::model::sync_record::LoadedFile;
-use crate::model::table::Table;
+use crate::model::sync_record::{KnownColumn, LoadedFile};
+use crate::model::table::{Column, Table};
 use crate::model::table_name::TableName;
 
 /// How many files are remembered after they have left the folder.
@@ -123,6 +125,25 @@ impl Planner<'_> {
         options
     }
 
+    fn existing_column(&self, table: &Table, column: &Column, past: &[KnownColumn]) -> ExistingColumn {
+        let inferred = known(past, &column.name).filter(|was| was.shape == INFERRED).map(|was| was.logical);
+        let room = Room {
+            columns_in_table: table.columns.len(),
+            columns_in_key: usize::from(table.key_columns().contains(&column.name)),
+        };
+        // The destination may have no type of that very kind, and then has the closest.
+        let is_as_made = |logical| {
+            self.destination.column_type(&Column { logical, ..column.clone() }, room).1.shape == column.native.shape
+        };
+        let (logical, was_inferred) = match inferred {
+            Some(was) if is_as_made(was) => (was, true),
+            Some(was) if holds(column.logical, was) || spells_alike(was, column.logical) => (column.logical, true),
+            Some(was) if self.destination.capabilities().dynamic_types && holds(was, column.logical) => (was, true),
+            _ => (column.logical, false),
+        };
+        ExistingColumn { name: column.name.clone(), logical, was_inferred }
+    }
+
     fn refuse_own_output(&self, selected: &mut Selected) {
         let (into, path) = (&selected.into.name, selected.sql.name.as_deref().unwrap_or_default());
         if self.source.identity() == self.destination.source().identity() && PathPattern::new(path).matches(into) {
@@ -185,13 +206,9 @@ impl Planner<'_> {
             return Ok(None);
         }
 
-        let kept =
-            existing.filter(|_| settings.write_mode != WriteMode::Drop).into_iter().flat_map(|table| &table.columns);
-        let existing = kept.map(|column| ExistingColumn {
-            name: column.name.clone(),
-            logical: column.logical,
-            was_inferred: known(past.columns(), &column.name).is_some_and(|was| was.shape == INFERRED),
-        });
+        let kept = existing.filter(|_| settings.write_mode != WriteMode::Drop).into_iter();
+        let kept = kept.flat_map(|table| table.columns.iter().map(move |column| (table, column)));
+        let existing = kept.map(|(table, column)| self.existing_column(table, column, past.columns()));
         // Between two files, the `format` is the destination's unless the source's names show none.
         let mut options = settings.files.clone();
         options.reading.format.take_if(|_| {

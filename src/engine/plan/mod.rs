@@ -87,6 +87,12 @@ pub struct Idle {
     pub fails: bool,
 }
 
+impl Idle {
+    fn error(&self) -> Error {
+        Error::new(ErrorKind::Undefined, format!("{}; with `on_empty: succeed` that is no fault", self.reason))
+    }
+}
+
 pub struct Planner<'a> {
     pub job: &'a Replicate,
     pub source: &'a dyn Source,
@@ -192,10 +198,14 @@ impl Planner<'_> {
                     let table = existing.as_ref().ok().and_then(Option::as_ref);
                     match self.describe_files(&selected, found, table, (&mut files, &mut warnings)).await.transpose() {
                         Some(described) => described,
-                        None => {
-                            idle.push(files::idle(&selected, found));
-                            continue;
-                        }
+                        None => match files::idle(&selected, found) {
+                            // The dataset's other tables must fail with it.
+                            own if own.fails && self.medium() == Medium::Dataset => Err(own.error()),
+                            own => {
+                                idle.push(own);
+                                continue;
+                            }
+                        },
                     }
                 }
                 Wanted::Table(name) => match sources.get(name).cloned().unwrap_or_else(|| vanished(name)) {
@@ -230,14 +240,13 @@ impl Plan {
             foreign_keys::carry(&mut group, members, planner);
             return self.groups.push(group);
         };
-        let culprit = &members[culprit].selected.name;
-        // The run's error is the first one, which must be a cause.
-        let mut outcomes: Vec<_> = members.iter().zip(results).collect();
-        outcomes.sort_by_key(|(_, result)| result.is_ok());
-        for (member, result) in outcomes {
+        let (cause, culprit) = (results[culprit].as_ref().err(), &members[culprit].selected.name);
+        let tied = match cause.filter(|_| planner.medium() == Medium::Dataset) {
+            Some(cause) => cause.clone().context(format!("its dataset also takes {culprit}")),
+            None => Error::refused(format!("foreign keys tie it to {culprit}, which can't be copied")),
+        };
+        for (member, result) in members.iter().zip(results) {
             let Selected { entry, name, into, .. } = &member.selected;
-            let tie = if planner.medium() == Medium::Dataset { "its dataset ties" } else { "foreign keys tie" };
-            let tied = || Error::refused(format!("{tie} it to {culprit}, which can't be copied"));
             self.failures.push(Failure {
                 entry: *entry,
                 info: StreamInfo {
@@ -245,7 +254,7 @@ impl Plan {
                     into: into.to_string(),
                     estimated_rows: member.source.as_ref().ok().and_then(|table| table.estimated_rows),
                 },
-                error: result.err().unwrap_or_else(tied).context(name),
+                error: result.err().unwrap_or_else(|| tied.clone()).context(name),
             });
         }
     }
@@ -266,10 +275,9 @@ impl Plan {
             observer.note(LogLevel::Debug, Grain::Streams, Some(&stream.info.into), plan);
             stream.warnings.iter().for_each(|warning| observer.warn(Some(&stream.info.into), warning));
         }
-        for Idle { info, reason, fails, .. } in &self.idle {
+        for idle @ Idle { info, reason, fails, .. } in &self.idle {
             if *fails {
-                let problem = format!("{}: {reason}; with `on_empty: succeed` that is no fault", info.name);
-                observer.ended(&info.into, Outcome::Failed(Error::new(ErrorKind::Undefined, problem)));
+                observer.ended(&info.into, Outcome::Failed(idle.error().context(&info.name)));
             } else {
                 observer.note(LogLevel::Info, Grain::Streams, Some(&info.into), format_args!("{reason}"));
                 observer.ended(&info.into, Outcome::Published(Receipt::default()));

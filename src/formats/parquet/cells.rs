@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, BinaryArray, BooleanArray, Decimal128Array, Float64Array, Int64Array, StringArray};
+use arrow_array::types::{Float64Type, Int64Type};
+use arrow_array::{
+    Array, ArrayRef, BinaryArray, BooleanArray, Decimal128Array, Float64Array, Int64Array, StringArray, make_array,
+};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_json::writer::{EncoderOptions, make_encoder};
 use arrow_schema::{DataType, Field, TimeUnit};
@@ -75,6 +78,10 @@ impl Cells {
             (D::FixedSizeBinary(_), Some(LogicalType::Uuid)) => Self::Uuid(cast(D::Binary)?.as_binary().clone()),
             (D::Binary | D::FixedSizeBinary(_), None) => Self::Bytes(cast(D::Binary)?.as_binary().clone()),
             (D::Decimal128(_, 0..), _) => Self::Decimal(array.as_primitive().clone()),
+            (D::Int64, Some(LogicalType::Decimal(Some(Digits { scale, .. })))) => {
+                let units: Decimal128Array = array.as_primitive::<Int64Type>().unary(i128::from);
+                Self::Decimal(units.with_precision_and_scale(38, scale as i8).map_err(damaged)?)
+            }
             (D::Date32, _) => counts(Clock::Date)?,
             (D::Time32(unit) | D::Time64(unit), _) => counts(Clock::Time(*unit))?,
             (D::Timestamp(unit, zone), _) => counts(Clock::Moment { unit: *unit, zoned: zone.is_some() })?,
@@ -157,12 +164,27 @@ fn write_count(out: &mut String, count: i64, clock: Clock) {
     }
 }
 
+/// The encoder would write such a float as `null`.
+fn has_special_float(array: &ArrayRef) -> bool {
+    match array.data_type().is_floating().then(|| arrow_cast::cast(array, &DataType::Float64)) {
+        Some(Ok(floats)) => floats.as_primitive::<Float64Type>().iter().flatten().any(|float| !float.is_finite()),
+        _ => array.to_data().child_data().iter().any(|child| has_special_float(&make_array(child.clone()))),
+    }
+}
+
 fn as_json(array: &ArrayRef) -> Result<StringArray> {
+    if has_special_float(array) {
+        return Err(Error::refused(
+            "a list, struct or map holds NaN or an infinity, which JSON can't; leave it out with `columns`",
+        ));
+    }
     let (field, options) = (
         Arc::new(Field::new("", array.data_type().clone(), true)),
         EncoderOptions::default().with_explicit_nulls(true),
     );
-    let mut encoder = make_encoder(&field, array, &options).map_err(damaged)?;
+    let mut encoder = make_encoder(&field, array, &options).map_err(|_| {
+        Error::refused("it has no JSON form, as when a map's keys are not text; leave it out with `columns`")
+    })?;
     let text = |row| {
         let mut bytes = Vec::new();
         (!encoder.is_null(row)).then(|| encoder.encode(row, &mut bytes))?;

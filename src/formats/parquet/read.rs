@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use arrow_schema::{DataType, FieldRef, Schema, TimeUnit};
 use bytes::Bytes;
-use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::{ProjectionMask, parquet_to_arrow_schema};
 use parquet::basic::{LogicalType as Annotation, Type as Physical};
 use parquet::file::metadata::{ColumnChunkMetaData, FooterTail, ParquetMetaDataReader, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
@@ -21,7 +21,7 @@ use crate::engine::{Error, Result};
 use crate::formats::blob::{Blob, DiskFile, unreadable};
 use crate::formats::output::Output;
 use crate::formats::survey::Piece;
-use crate::model::types::LogicalType;
+use crate::model::types::{Digits, LogicalType};
 
 const TAIL_BYTES: u64 = 8;
 const MAX_FOOTER_BYTES: u64 = 256 << 20;
@@ -82,6 +82,10 @@ impl ParquetFile {
             footer.file_metadata().key_value_metadata().into_iter().flatten().find(|entry| entry.key == TYPES_KEY);
         let own: Option<Vec<LogicalType>> = entry.and_then(|entry| serde_json::from_str(entry.value.as_ref()?).ok());
         let own = own.filter(|own| own.len() == roots.len()).unwrap_or_default();
+        // Only Arrow's own note in the footer has a duration's unit.
+        let noted =
+            parquet_to_arrow_schema(footer.file_metadata().schema_descr(), footer.file_metadata().key_value_metadata())
+                .ok();
         let (mut fields, mut meanings) = (Vec::<FieldRef>::new(), Vec::new());
         for (place, (field, root)) in metadata.schema().fields().iter().zip(roots).enumerate() {
             // As nanoseconds, the old kind of timestamp would wrap around after the year 2262.
@@ -91,6 +95,11 @@ impl ParquetFile {
                 || Arc::new((**field).clone().with_data_type(DataType::Timestamp(TimeUnit::Microsecond, None)));
             fields.push(if is_old_timestamp { in_micros() } else { field.clone() });
             meanings.push(match (root.get_basic_info().logical_type_ref(), field.data_type()) {
+                (_, DataType::Int64)
+                    if let Some(DataType::Duration(unit)) = noted.as_ref().map(|own| own.field(place).data_type()) =>
+                {
+                    Some(seconds(*unit))
+                }
                 (Some(Annotation::Uuid), _) => Some(LogicalType::Uuid),
                 (_, DataType::Utf8) if let Some(own) = own.get(place) => {
                     Some(*own).filter(|own| *own != LogicalType::Other && *own != LogicalType::Any)
@@ -169,7 +178,8 @@ impl ParquetFile {
                     let array_of =
                         |place: &usize| places.binary_search(place).map(|found| batch.column(found)).map_err(damaged);
                     let cells = picks.iter().map(|pick| match pick {
-                        Pick::Column(place) => Cells::of(array_of(place)?, self.meanings[*place]),
+                        Pick::Column(place) => Cells::of(array_of(place)?, self.meanings[*place])
+                            .map_err(|error| Error::in_column(self.metadata.schema().field(*place).name(), error)),
                         Pick::Constant(text) => Ok(Cells::Constant(text.clone())),
                     });
                     if !self.put(
@@ -218,6 +228,16 @@ impl ParquetFile {
         }
         Ok(true)
     }
+}
+
+fn seconds(unit: TimeUnit) -> LogicalType {
+    let scale = match unit {
+        TimeUnit::Second => 0,
+        TimeUnit::Millisecond => 3,
+        TimeUnit::Microsecond => 6,
+        TimeUnit::Nanosecond => 9,
+    };
+    LogicalType::Decimal(Some(Digits { precision: 19, scale }))
 }
 
 /// The bytes that a row group takes in its file.
