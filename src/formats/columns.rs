@@ -2,8 +2,9 @@
 
 use indexmap::IndexMap;
 
-use super::profile::{Context, Seen, Spelling, Verdict};
+use super::profile::Seen;
 use super::survey::{Evidence, Layout, Survey};
+use super::verdict::{Context, Spelling, Verdict};
 use crate::engine::files::{INFERRED, Wishes, spells_alike};
 use crate::engine::value::holds;
 use crate::engine::{Error, Result};

@@ -15,6 +15,7 @@ mod profile;
 mod survey;
 mod text_encoder;
 mod values;
+mod verdict;
 mod workbook;
 mod write;
 
