@@ -17,7 +17,8 @@ from service import Json, Service, peak_megabytes
 
 # Each reader infers its own types, so the values are compared as the source's.
 DIGEST = """SELECT count(*), sum(hashtextextended(row(id::bigint, account::int, token::uuid, name, level::int,
-    amount::numeric(12,2), score::float8, active, day, note, details::jsonb, seen)::text, 0)) FROM events"""
+    amount::numeric(12,2), score::float8, active, day, note, details::jsonb, seen::timestamp)::text, 0))
+    FROM events"""
 FILES: Json = {"type": "files", "path": "."}
 FORMATS = ["csv", "parquet", "jsonl"]
 ALL = [*(f"{kind}-to-postgres" for kind in FORMATS), *(f"postgres-to-{kind}" for kind in FORMATS), "datasets"]
@@ -45,7 +46,9 @@ class Bench:
         copy = Postgres(self.folder)
         copy.settle()
         ours = contender == "acequia"
-        timing = self.acequia(FILES, copy.connection, {"name": name}) if ours else self.duckdb("duckdb-load", copy, name)
+        timing = (
+            self.acequia(FILES, copy.connection, {"name": name}) if ours else self.duckdb("duckdb-load", copy, name)
+        )
         is_equal = copy.one(DIGEST) == self.expected
         copy.drop()
         return timing, is_equal
@@ -65,6 +68,8 @@ class Bench:
         name = f"events.{work.split('-')[0 if loads else 2]}"
         if work == "csv-to-postgres":
             self.source.copy_out("COPY events TO STDOUT (FORMAT csv, HEADER)", self.folder / name)
+        elif work == "jsonl-to-postgres":
+            self.source.copy_out("COPY (SELECT row_to_json(events) FROM events) TO STDOUT", self.folder / name)
         elif loads:
             self.duckdb("duckdb-export", self.source, name)
         timings: dict[str, list[Timing]] = {"acequia": [], "duckdb": []}

@@ -1,6 +1,7 @@
 """One copy by one peer, in a process of its own: peers.py PEER SOURCE_URL DESTINATION_URL TABLE...
 
-For files, the two are a database and a path. It prints the seconds and the peak memory. Starting Python and loading the peer are not in the time.
+For files, the two are a database and a path. It prints the seconds and the peak memory. Starting Python and loading
+the peer are not in the time.
 """
 
 import os
@@ -9,11 +10,14 @@ import sys
 import time
 from collections.abc import Callable
 from importlib import resources
-from typing import Any
+from typing import TYPE_CHECKING
 
 import psycopg
 
 from service import peak_megabytes
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 Copy = Callable[[], None]
 
@@ -44,7 +48,7 @@ def with_apitap_merge(source: str, destination: str, tables: list[str]) -> Copy:
     return lambda: apitap.transfer(source, destination, table=tables[0], mode="merge", cursor="seen")
 
 
-def duckdb_session() -> Any:
+def duckdb_session() -> "DuckDBPyConnection":
     import duckdb
 
     session = duckdb.connect()
@@ -54,8 +58,10 @@ def duckdb_session() -> Any:
 
 
 def with_duckdb_load(database: str, file: str, _tables: list[str]) -> Copy:
-    session = duckdb_session()
-    return lambda: session.execute(f"ATTACH '{database}' AS pg (TYPE postgres); CREATE TABLE pg.events AS FROM '{file}'")
+    # The types from its usual sample of a JSON file don't fit the later rows, and PostgreSQL takes no struct.
+    from_json = f"SELECT * REPLACE (details::JSON AS details) FROM read_json('{file}', sample_size = -1)"
+    session, rows = duckdb_session(), from_json if file.endswith("jsonl") else f"FROM '{file}'"
+    return lambda: session.execute(f"ATTACH '{database}' AS pg (TYPE postgres); CREATE TABLE pg.events AS {rows}")
 
 
 def with_duckdb_export(database: str, file: str, _tables: list[str]) -> Copy:
@@ -86,7 +92,14 @@ def with_pg_dump(source: str, destination: str, _tables: list[str]) -> Copy:
     return copy
 
 
-PEERS = {"apitap": with_apitap, "apitap-merge": with_apitap_merge, "duckdb": with_duckdb, "duckdb-load": with_duckdb_load, "duckdb-export": with_duckdb_export, "pg_dump": with_pg_dump}
+PEERS = {
+    "apitap": with_apitap,
+    "apitap-merge": with_apitap_merge,
+    "duckdb": with_duckdb,
+    "duckdb-load": with_duckdb_load,
+    "duckdb-export": with_duckdb_export,
+    "pg_dump": with_pg_dump,
+}
 
 if __name__ == "__main__":
     peer, source_url, destination_url, *names = sys.argv[1:]
