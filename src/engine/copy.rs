@@ -56,10 +56,10 @@ impl Copy {
             let changes = changes.collect::<Vec<_>>().join(" and ");
             match self.destination.alter(&stream.load, &stream.alterations).await {
                 Ok(()) => self.observer.warn(Some(into), &changes),
-                Err(error) => drop(
-                    blocked
-                        .insert(into.clone(), error.context(format!("\"{into}\" can't be changed so that {changes}"))),
-                ),
+                Err(error) => {
+                    let error = error.context(format!("\"{into}\" can't be changed so that {changes}"));
+                    blocked.insert(into.clone(), error);
+                }
             }
         }
         Some(blocked)

@@ -3,10 +3,11 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
+use uuid::Uuid;
 
 use super::fault::{Fault, child_pointer};
 use super::types::LogicalType;
-use super::word_enum;
+use super::{now, word_enum};
 
 word_enum! {
     /// `json` is one array of objects, and `jsonl` an object on each line. `xlsx` can only be read.
@@ -75,6 +76,12 @@ impl<'a> FileName<'a> {
     pub fn table(&self) -> &'a str {
         self.stem.rsplit('/').next().unwrap_or_default()
     }
+}
+
+/// The name of a file that `append` adds. No other file has it, and it sorts after the earlier ones.
+pub fn numbered(path: &str) -> String {
+    let (stem, ends) = path.split_at(FileName::of(path).stem.len());
+    format!("{stem}-{}-{:06x}{ends}", now().format("%Y%m%dT%H%M%S%3fZ"), Uuid::now_v7().as_u128() & 0xff_ffff)
 }
 
 /// What settles a file that can be read in more than one way.

@@ -69,6 +69,10 @@ async fn no_path_leads_out(rig: Rig) {
     );
     let onto_itself = json!({"source": "files", "destination": "files", "write_mode": "drop", "tables": ["own.csv"]});
     assert_mentions(&failed(&rig.attempt(onto_itself).await), &["that it writes"]);
+    folder.put("own-1.csv", "a\n3\n").await;
+    let tables = json!([{"name": "own-*.csv", "into": "own.csv"}]);
+    let beside_itself = json!({"source": "files", "destination": "files", "write_mode": "append", "tables": tables});
+    assert_mentions(&failed(&rig.attempt(beside_itself).await), &["that it writes"]);
 }
 
 async fn options_that_would_do_nothing_are_faults(rig: Rig) {

@@ -6,7 +6,6 @@ use arrow_array::RecordBatch;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
-use uuid::Uuid;
 
 use super::draft::Draft;
 use super::source::Files;
@@ -20,8 +19,7 @@ use crate::engine::keeper::Keeper;
 use crate::engine::source::Source;
 use crate::engine::{Error, ErrorKind, Result};
 use crate::formats::{Assembler, Chunk, Encoder, Style};
-use crate::model::file_options::{FileFormat, FileName};
-use crate::model::now;
+use crate::model::file_options::{FileFormat, FileName, numbered};
 use crate::model::table::Column;
 use crate::model::types::{LogicalType, NativeType};
 
@@ -145,12 +143,6 @@ impl Dialect for Folder {
 fn assembler(plan: &TablePlan) -> Result<Assembler> {
     let columns: Vec<_> = plan.table.columns.iter().map(|column| (column.name.clone(), column.logical)).collect();
     Assembler::new(&columns, Style::of(&plan.table.name.name, &plan.files), &[])
-}
-
-/// A name that no other file has, and that sorts after the earlier ones.
-fn numbered(path: &str) -> String {
-    let (stem, ends) = path.split_at(FileName::of(path).stem.len());
-    format!("{stem}-{}-{:06x}{ends}", now().format("%Y%m%dT%H%M%S%3fZ"), Uuid::now_v7().as_u128() & 0xff_ffff)
 }
 
 /// The assembler is gone once the file is whole.

@@ -11,7 +11,7 @@ use crate::engine::files::{ExistingColumn, FileSource, FoundFile, INFERRED, Wish
 use crate::engine::observer::StreamInfo;
 use crate::engine::value::holds;
 use crate::engine::{Error, ErrorKind, Result};
-use crate::model::file_options::{FileName, FileOptions, OnEmpty};
+use crate::model::file_options::{FileName, FileOptions, OnEmpty, numbered};
 use crate::model::name::quoted_list;
 use crate::model::now;
 use crate::model::pattern::{PathPattern, is_pattern};
@@ -32,6 +32,46 @@ pub(super) fn idle(selected: &Selected, found: &[FoundFile]) -> Idle {
     };
     let info = StreamInfo { name: selected.name.clone(), into: selected.into.to_string(), estimated_rows: Some(0) };
     Idle { entry: selected.entry, info, reason, fails: selected.settings.files.on_empty != Some(OnEmpty::Succeed) }
+}
+
+/// The files that are to be loaded. `loaded` gets those and the `earlier` ones.
+async fn fresh_files(
+    source: &dyn FileSource,
+    found: &[FoundFile],
+    earlier: &[LoadedFile],
+    is_incremental: bool,
+    (loaded, warnings): (&mut Vec<LoadedFile>, &mut Vec<String>),
+) -> Result<Vec<FoundFile>> {
+    let mut by_key: HashMap<_, _> = earlier.iter().map(|file| (file.key.as_str(), file)).collect();
+    let (mut fresh, at) = (Vec::new(), now());
+    for file in found {
+        let before = by_key.remove(file.key.as_str()).filter(|_| is_incremental);
+        if let Some(same) = before.filter(|before| *before.stamp.as_ref().unwrap_or(&before.etag) == file.etag) {
+            loaded.push(same.clone());
+            continue;
+        }
+        let content = if is_incremental { source.content_tag(file).await? } else { None };
+        let (stamp, etag) = (content.as_ref().map(|_| file.etag.clone()), content.unwrap_or(file.etag.clone()));
+        let same = before.filter(|before| before.etag == etag);
+        loaded.push(LoadedFile {
+            key: file.key.clone(),
+            etag,
+            stamp,
+            bytes: file.bytes,
+            at: same.map_or(at, |same| same.at),
+        });
+        if same.is_none() {
+            warnings.extend(
+                before.map(|_| format!("\"{}\" has changed since it was loaded, so it is loaded again", file.key)),
+            );
+            fresh.push(file.clone());
+        }
+    }
+    let mut gone: Vec<_> = by_key.into_values().collect();
+    gone.sort_by_key(|file| std::cmp::Reverse(file.at));
+    loaded.extend(gone.into_iter().take(MOST_GONE).cloned());
+    loaded.sort_by(|one, other| one.key.cmp(&other.key));
+    Ok(fresh)
 }
 
 impl Planner<'_> {
@@ -146,7 +186,8 @@ impl Planner<'_> {
 
     fn refuse_own_output(&self, selected: &mut Selected) {
         let (into, path) = (&selected.into.name, selected.sql.name.as_deref().unwrap_or_default());
-        if self.source.identity() == self.destination.source().identity() && PathPattern::new(path).matches(into) {
+        let written = if selected.settings.write_mode == WriteMode::Append { numbered(into) } else { into.clone() };
+        if self.source.identity() == self.destination.source().identity() && PathPattern::new(path).matches(&written) {
             let problem = format!("it would read the file \"{into}\" that it writes; set `into` or `folder`");
             selected.wanted = Wanted::Missing(Error::refused(problem));
         }
@@ -173,35 +214,7 @@ impl Planner<'_> {
             }
             (None, None) => &[],
         };
-        let mut by_key: HashMap<_, _> = earlier.iter().map(|file| (file.key.as_str(), file)).collect();
-        let (mut fresh, at) = (Vec::new(), now());
-        for file in found {
-            let before = by_key.remove(file.key.as_str()).filter(|_| settings.incremental.is_some());
-            if let Some(same) = before.filter(|before| *before.stamp.as_ref().unwrap_or(&before.etag) == file.etag) {
-                loaded.push(same.clone());
-                continue;
-            }
-            let content = if settings.incremental.is_some() { source.content_tag(file).await? } else { None };
-            let (stamp, etag) = (content.as_ref().map(|_| file.etag.clone()), content.unwrap_or(file.etag.clone()));
-            let same = before.filter(|before| before.etag == etag);
-            loaded.push(LoadedFile {
-                key: file.key.clone(),
-                etag,
-                stamp,
-                bytes: file.bytes,
-                at: same.map_or(at, |same| same.at),
-            });
-            if same.is_none() {
-                warnings.extend(
-                    before.map(|_| format!("\"{}\" has changed since it was loaded, so it is loaded again", file.key)),
-                );
-                fresh.push(file.clone());
-            }
-        }
-        let mut gone: Vec<_> = by_key.into_values().collect();
-        gone.sort_by_key(|file| std::cmp::Reverse(file.at));
-        loaded.extend(gone.into_iter().take(MOST_GONE).cloned());
-        loaded.sort_by(|one, other| one.key.cmp(&other.key));
+        let fresh = fresh_files(source, found, earlier, settings.incremental.is_some(), (loaded, warnings)).await?;
         if fresh.is_empty() {
             return Ok(None);
         }
