@@ -4,6 +4,7 @@ use std::error::Error as StdError;
 use std::io;
 
 use object_store::RetryError;
+use object_store::path::Error::{BadSegment, EmptySegment};
 
 use crate::engine::{Error, ErrorKind};
 
@@ -53,10 +54,7 @@ impl From<object_store::Error> for Error {
         };
         match &error {
             object_store::Error::Precondition { .. } => changed(),
-            object_store::Error::InvalidPath { source }
-                if let object_store::path::Error::BadSegment { path, .. }
-                | object_store::path::Error::EmptySegment { path } = source =>
-            {
+            object_store::Error::InvalidPath { source: BadSegment { path, .. } | EmptySegment { path } } => {
                 Self::refused(format!(
                     "the key {path:?} has an empty part or a control character, so its folder can't be listed; rename it"
                 ))
