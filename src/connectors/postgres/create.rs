@@ -93,7 +93,8 @@ fn index(draft: &Draft<'_>, index: &Index, constraint: &str) -> String {
     sql
 }
 
-/// An identity where the source has one or is another engine, and the type allows it, and otherwise a sequence that the column owns.
+/// An identity, unless the source's column is a `serial` or the type allows none. Then it is a sequence that the
+/// column owns.
 fn numbering(draft: &Draft<'_>, column: &Column) -> Option<String> {
     let auto_id = column.auto_id.as_ref()?;
     let (table, name) = (draft.sql(), SQL.name(&column.name));
