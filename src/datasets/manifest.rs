@@ -1,5 +1,7 @@
 //! What one revision of a dataset holds.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -71,10 +73,13 @@ impl Manifest {
 
     /// A name without a schema finds the only table that has it, or else the one in `public`.
     pub fn entries(&self) -> Vec<CatalogEntry> {
+        let mut namesakes = HashMap::<&str, usize>::new();
+        for table in &self.tables {
+            *namesakes.entry(&table.definition.name.name).or_default() += 1;
+        }
         let entry = |table: &StoredTable| {
             let Table { name, kind, .. } = &table.definition;
-            let is_alone = || self.tables.iter().filter(|other| other.definition.name.name == name.name).count() == 1;
-            let visible = matches!(name.schema.as_deref(), None | Some("public")) || is_alone();
+            let visible = matches!(name.schema.as_deref(), None | Some("public")) || namesakes[name.name.as_str()] == 1;
             CatalogEntry { name: name.clone(), kind: *kind, visible, system: false, estimated_rows: Some(table.rows()) }
         };
         self.tables.iter().map(entry).collect()

@@ -160,7 +160,7 @@ impl ParquetFile {
             picks.iter().filter_map(|pick| if let Pick::Column(place) = pick { Some(*place) } else { None }).collect();
         places.sort_unstable();
         places.dedup();
-        let mut first_row = 1;
+        let (casts, mut first_row) = (self.casts(picks, &output.request.columns), 1);
         for (number, group) in self.groups().iter().enumerate() {
             let (rows, skipped) = (group.num_rows().unsigned_abs(), piece.line.saturating_sub(first_row));
             if (piece.start..piece.end).contains(&(number as u64)) && skipped < rows && output.wants_more() {
@@ -182,12 +182,7 @@ impl ParquetFile {
                             .map_err(|error| Error::in_column(self.metadata.schema().field(*place).name(), error)),
                         Pick::Constant(text) => Ok(Cells::Constant(text.clone())),
                     });
-                    if !self.put(
-                        &cells.collect::<Result<Vec<_>>>()?,
-                        picks,
-                        row..row + batch.num_rows() as u64,
-                        output,
-                    )? {
+                    if !put(&cells.collect::<Result<Vec<_>>>()?, &casts, row..row + batch.num_rows() as u64, output)? {
                         return Ok(());
                     }
                     row += batch.num_rows() as u64;
@@ -198,10 +193,8 @@ impl ParquetFile {
         Ok(())
     }
 
-    /// Returns whether more rows are wanted.
-    fn put(&self, columns: &[Cells], picks: &[Pick], rows: Range<u64>, output: &mut Output<'_>) -> Result<bool> {
-        let (own, request): (Vec<_>, _) =
-            (self.columns().map(|(_, logical)| logical.ok().flatten()).collect(), output.request.clone());
+    fn casts(&self, picks: &[Pick], wanted: &[ReadColumn]) -> Vec<Cast> {
+        let own: Vec<_> = self.columns().map(|(_, logical)| logical.ok().flatten()).collect();
         let cast = |(pick, column): (&Pick, &ReadColumn)| {
             let (from, to) = (if let Pick::Column(place) = pick { own[*place] } else { None }, column.source.logical);
             let travels_alike =
@@ -210,24 +203,28 @@ impl ParquetFile {
                 from.is_some_and(|from| travels_alike(from) || (from == LogicalType::TEXT && to == LogicalType::Other));
             Cast { from: from.unwrap_or(LogicalType::Any), to, checked: !is_exact, nullable: true }
         };
-        let casts: Vec<_> = picks.iter().zip(&request.columns).map(cast).collect();
-        let (mut spelled, mut converted) = (String::new(), String::new());
-        for (place, row) in rows.enumerate() {
-            for (index, (cells, cast)) in columns.iter().zip(&casts).enumerate() {
-                let cell = cells.get(place, &mut spelled);
-                let pushed = match cells.check(place, cast.to).and_then(|()| cast.apply(cell, &mut converted)) {
-                    Ok(cell) => output.batch.push(index, cell),
-                    Err(misfit) => output.batch.refuse(index, cell, misfit),
-                };
-                pushed.map_err(|error| error.context(format_args!("row {row}")))?;
-            }
-            output.batch.locate(|| format!("{}row {row}", output.origin));
-            if !output.end_row()? {
-                return Ok(false);
-            }
-        }
-        Ok(true)
+        picks.iter().zip(wanted).map(cast).collect()
     }
+}
+
+/// Returns whether more rows are wanted.
+fn put(columns: &[Cells], casts: &[Cast], rows: Range<u64>, output: &mut Output<'_>) -> Result<bool> {
+    let (mut spelled, mut converted) = (String::new(), String::new());
+    for (place, row) in rows.enumerate() {
+        for (index, (cells, cast)) in columns.iter().zip(casts).enumerate() {
+            let cell = cells.get(place, &mut spelled);
+            let pushed = match cells.check(place, cast.to).and_then(|()| cast.apply(cell, &mut converted)) {
+                Ok(cell) => output.batch.push(index, cell),
+                Err(misfit) => output.batch.refuse(index, cell, misfit),
+            };
+            pushed.map_err(|error| error.context(format_args!("row {row}")))?;
+        }
+        output.batch.locate(|| format!("{}row {row}", output.origin));
+        if !output.end_row()? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 fn seconds(unit: TimeUnit) -> LogicalType {
